@@ -1,0 +1,3 @@
+from distill_depth.cli import main
+
+main()
