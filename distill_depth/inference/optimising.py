@@ -1,0 +1,64 @@
+"""Making a network faster for inference without changing its answers."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+TOLERANCE = 1e-3
+"""The largest relative difference from plain fp32 that a faster form of a network may have."""
+
+
+def relative_difference(values: Tensor, reference: Tensor) -> float:
+    """The largest one. Values near zero, which only relative models give, count as typical."""
+    scale = reference.abs().clamp_min(reference.abs().mean() / 10 + 1e-12)
+    return float(((values - reference).abs() / scale).nan_to_num(torch.inf).max())
+
+
+@torch.no_grad()
+def fold_batch_norm(network: nn.Module, example: Sequence[Tensor]) -> nn.Module:
+    """A copy in eval mode, with each batch norm that follows a convolution folded into it.
+
+    Pairs are found by running `example`, since symbolic tracing fails on many encoders.
+    """
+    folded = copy.deepcopy(network).eval()
+    producers: dict[int, tuple[nn.Conv2d, Tensor]] = {}
+    pairs: dict[nn.BatchNorm2d, nn.Conv2d] = {}
+
+    def watch(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(module, nn.Conv2d):
+            producers[id(output)] = module, output  # held, so that its id is not reused
+        elif isinstance(module, nn.BatchNorm2d) and id(inputs[0]) in producers:
+            pairs[module] = producers[id(inputs[0])][0]
+
+    layers = [m for m in folded.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+    hooks = [layer.register_forward_hook(watch) for layer in layers]
+    reference = folded(*example)
+    for hook in hooks:
+        hook.remove()
+    for name, norm in list(folded.named_modules()):
+        if norm in pairs and norm.running_mean is not None:
+            conv = pairs[norm]
+            statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+            # timm's norm layers hold their activation.
+            folded.set_submodule(name, getattr(norm, "act", nn.Identity()))
+    # Folding is wrong where a convolution's output also goes elsewhere.
+    if relative_difference(folded(*example), reference) > TOLERANCE / 10:
+        return copy.deepcopy(network).eval()
+    return folded
+
+
+@torch.no_grad()
+def fastest_safe_precision(network: nn.Module, example: Sequence[Tensor]) -> torch.dtype:
+    """The device's native half precision if it stays within the tolerance, or else fp32."""
+    device = example[0].device.type
+    if device == "cpu" and not torch.cpu._is_avx512_bf16_supported():
+        return torch.float32
+    half = torch.bfloat16 if device == "cpu" else torch.float16
+    reference = network(*example)
+    with torch.autocast(device, half):
+        difference = relative_difference(network(*example), reference)
+    return half if difference < TOLERANCE / 2 else torch.float32

@@ -1,0 +1,125 @@
+"""The interface that checkpoints, exports, Hugging Face models and stored predictions share."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from distill_depth.camera import Intrinsics, depth_factor, focal_from_fov
+from distill_depth.card import ModelCard
+from distill_depth.errors import UserError
+
+if TYPE_CHECKING:
+    from distill_depth.data.frames import Sample
+
+MAX_ASPECT = 16
+"""A picture's longer side may be this many times its shorter one."""
+
+
+class Predictor(ABC):
+    card: ModelCard
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """A digest of the weights, for caches."""
+
+    @abstractmethod
+    def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
+        """Depth at the picture's size; in and out, it is as the card's camera would see it."""
+
+    def predict(
+        self,
+        rgb: np.ndarray,
+        depth: np.ndarray | None = None,
+        *,
+        focal: float | None = None,
+        fov: float | None = None,
+        intrinsics: Sequence[float] | None = None,
+    ) -> np.ndarray:
+        """Float32 metres (H, W) for a uint8 RGB picture (H, W, 3).
+
+        `depth` is measured metres to complete, of any size, with 0 for holes. The camera is one
+        of `focal` (over the picture's width), `fov` (horizontal, in degrees) and `intrinsics`
+        (fx, fy, cx, cy in this picture's pixels). A relative model returns inverse depth of
+        unknown scale and shift.
+        """
+        rgb = _checked_picture(rgb)
+        depth = self._checked_depth(depth)
+        focal = stated_focal(rgb.shape[1], focal, fov, intrinsics)
+        factor = 1.0 if self.card.relative else float(depth_factor(focal, self.card.focal))
+        prediction = self._infer(rgb, None if depth is None else depth / factor)
+        return prediction if factor == 1 else prediction * factor
+
+    def predict_frame(
+        self, name: str, sample: Sample, depth: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The prediction for a data set's frame, with that frame's camera."""
+        return self.predict(sample.rgb, depth, focal=sample.focal)
+
+    def _checked_depth(self, depth: np.ndarray | None) -> np.ndarray | None:
+        if depth is None:
+            if self.card.depth_input == "required":
+                raise UserError("This model needs measured depth beside the picture.")
+            return None
+        if self.card.depth_input == "never":
+            raise UserError("This model sees only the picture and takes no depth input.")
+        depth = np.asarray(depth)
+        if depth.ndim != 2 or depth.dtype.kind != "f" or not depth.size:
+            raise UserError(
+                f"Depth must be float metres of shape (H, W), not {depth.dtype} {depth.shape}."
+            )
+        return np.where(np.isfinite(depth) & (depth > 0), depth, 0).astype(np.float32)
+
+
+def stated_focal(
+    width: float,
+    focal: float | None = None,
+    fov: float | None = None,
+    intrinsics: Sequence[float] | None = None,
+) -> float | None:
+    """The focal that one description of a camera gives for a picture this wide."""
+    if sum(given is not None for given in (focal, fov, intrinsics)) > 1:
+        raise UserError("Describe the camera once: by focal, by fov or by intrinsics.")
+    if fov is not None:
+        return focal_from_fov(fov)
+    if intrinsics is not None:
+        return checked_intrinsics(intrinsics).fx / width
+    if focal is not None and not 0 < focal < 60:
+        raise UserError(f"focal is fx divided by the picture's width, so {focal} cannot be it.")
+    return focal
+
+
+def checked_intrinsics(values: Sequence[float]) -> Intrinsics:
+    if len(values) != 4 or not all(map(math.isfinite, values)) or min(values[:2]) < 2:
+        raise UserError(f"Intrinsics are FX,FY,CX,CY in pixels, not {tuple(values)}.")
+    return Intrinsics(*map(float, values))
+
+
+def same_aspect(size: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether stretching one size to the other is too slight to matter, as 480x640 to 128x160."""
+    return abs(math.log(size[0] * other[1] / (size[1] * other[0]))) < 0.07
+
+
+def network_size(trained: tuple[int, int], picture: Sequence[float]) -> tuple[int, int]:
+    """The size to run at: the trained width, which fixes the camera, and the picture's aspect."""
+    if same_aspect(trained, picture):
+        return trained
+    # Encoders halve the picture five times.
+    return max(round(trained[1] * picture[0] / picture[1]), min(32, trained[0])), trained[1]
+
+
+def _checked_picture(rgb: np.ndarray) -> np.ndarray:
+    rgb = np.asarray(rgb)
+    if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+        raise UserError(
+            f"A picture must be uint8 RGB of shape (H, W, 3), not {rgb.dtype} {rgb.shape}."
+        )
+    height, width = rgb.shape[:2]
+    if max(height, width) > MAX_ASPECT * min(height, width):
+        raise UserError(f"A {width}x{height} picture is past the limit of {MAX_ASPECT} to 1.")
+    return np.ascontiguousarray(rgb)
