@@ -1,0 +1,146 @@
+"""Reading stored depth in any format, and turning it into metres."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from distill_depth.data.pictures import check_pixels, decode, read_header, upright
+from distill_depth.errors import UserError
+
+DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy", ".npz", ".pfm", ".h5", ".hdf5")
+SATURATED = 65535
+
+
+class UnknownUnitsError(UserError):
+    """Integer depth came without a scale."""
+
+
+@dataclass(frozen=True, slots=True)
+class Units:
+    scale: float | None = None
+    """Stored value per metre, as the user gave it."""
+    layout_scale: float | None = None
+    """What the layout prescribes for integer depth."""
+    min_depth: float | None = None
+    max_depth: float | None = None
+
+    def metres(self, stored: np.ndarray, source: object) -> np.ndarray:
+        """float32 metres, with every kind of hole set to 0."""
+        scale = self.scale or (1.0 if stored.dtype.kind == "f" else self.layout_scale)
+        if scale is None:
+            raise UnknownUnitsError(
+                f"{source} holds integers in an unknown unit. Give the stored value per metre as "
+                "depth_scale in dataset.yaml or as --depth-scale: 1000 for millimetres."
+            )
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = stored.astype(np.float32, order="C")
+            depth = values / np.float32(scale)
+        valid = (depth > 0) & np.isfinite(depth) & (values != SATURATED)
+        if self.min_depth is not None:
+            valid &= depth >= self.min_depth
+        if self.max_depth is not None:
+            valid &= depth <= self.max_depth
+        depth[~valid] = 0
+        return depth
+
+
+def read_depth(path: str | Path, scale: float | None = None) -> np.ndarray:
+    """float32 (h, w) metres, 0 for a hole. `scale` is the stored value per metre."""
+    return Units(scale).metres(read_stored(path)[0], path)
+
+
+def read_stored(path: str | Path) -> tuple[np.ndarray, bool]:
+    """The (h, w) values in a depth file, and whether its own EXIF tag has turned them upright."""
+    suffix = Path(path).suffix.lower()
+    if suffix in _ARRAY_READERS:
+        with reading(path):
+            return one_channel(_ARRAY_READERS[suffix](path), path), False
+    orientation = read_header(path).orientation
+    stored = one_channel(decode(path, cv2.IMREAD_UNCHANGED), path)
+    return upright(stored, orientation), orientation != 1
+
+
+def one_channel(stored: np.ndarray, source: object) -> np.ndarray:
+    if stored.ndim > 2:
+        stored = stored.squeeze()
+    grey_as_colour = stored.ndim == 3 and stored.shape[2] in (3, 4)
+    if grey_as_colour and np.array_equal(stored[..., [0, 0]], stored[..., 1:3], equal_nan=True):
+        stored = stored[..., 0]
+    if stored.ndim != 2 or stored.dtype.kind not in "uif" or not stored.size:
+        raise UserError(
+            f"{source} holds {stored.dtype} values of shape {stored.shape}, but depth is one "
+            "number for each pixel. A coloured preview of depth cannot be used."
+        )
+    return stored
+
+
+@contextmanager
+def reading(path: str | Path) -> Iterator[None]:
+    """Turn what array libraries raise for a bad file into a message that names it."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
+        raise UserError(f"Cannot read {path}: {cause}.") from error
+
+
+def _depth_entry(path: str | Path, names: Sequence[str]) -> str:
+    named = [name for name in names if name.lower().removesuffix(".npy") in ("depth", "depths")]
+    if len(named or names) != 1:
+        raise UserError(f"{path} must hold one array, or one named 'depth'; it has {list(names)}.")
+    return (named or names)[0]
+
+
+def _read_npy(path: str | Path) -> np.ndarray:
+    mapped = np.lib.format.open_memmap(path, mode="r")
+    check_pixels(path, mapped.size)
+    return np.array(mapped)
+
+
+def _read_npz(path: str | Path) -> np.ndarray:
+    with zipfile.ZipFile(path) as archive:
+        with archive.open(_depth_entry(path, archive.namelist())) as entry:
+            first = np.lib.format.read_magic(entry) == (1, 0)
+            read = (
+                np.lib.format.read_array_header_1_0
+                if first
+                else np.lib.format.read_array_header_2_0
+            )
+            check_pixels(path, math.prod(read(entry)[0]))
+            entry.seek(0)
+            return np.lib.format.read_array(entry)
+
+
+def _read_pfm(path: str | Path) -> np.ndarray:
+    with Path(path).open("rb") as file:
+        _, width, height = file.read(64).split()[:3]
+    check_pixels(path, int(width) * int(height))
+    return decode(path, cv2.IMREAD_UNCHANGED)
+
+
+def _read_h5(path: str | Path) -> np.ndarray:
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        arrays = [name for name in file if isinstance(file[name], h5py.Dataset)]
+        entry = file[_depth_entry(path, arrays)]
+        check_pixels(path, entry.size)
+        return np.asarray(entry)
+
+
+_ARRAY_READERS = {
+    ".npy": _read_npy,
+    ".npz": _read_npz,
+    ".pfm": _read_pfm,
+    ".h5": _read_h5,
+    ".hdf5": _read_h5,
+}

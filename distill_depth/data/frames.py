@@ -1,0 +1,100 @@
+"""What every layout is read into: samples, frames and data sets."""
+
+import hashlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from distill_depth.errors import UserError
+
+SPLITS = ("train", "val", "test")
+
+
+class Sample(NamedTuple):
+    rgb: np.ndarray
+    """uint8 (H, W, 3), upright."""
+    depth: np.ndarray | None = None
+    """float32 (h, w) metres along the optical axis, of the same view; 0 is a hole."""
+    focal: float | None = None
+    """Horizontal focal length over the picture's width, if known."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame(ABC):
+    """One picture of a data set, read on demand.
+
+    Subclasses are dataclasses whose fields say all that decides what `read` returns.
+    """
+
+    name: str
+    scene: str | None
+
+    @abstractmethod
+    def read(self) -> Sample: ...
+
+    def read_reduced(self, side: int) -> Sample:
+        """Like `read`, but free to shrink the picture to `side` pixels where that is quicker."""
+        return self.read()
+
+    @property
+    def files(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def key(self) -> str:
+        """Changes when the frame's files, or the way that they are read, change."""
+        description = repr((self, [file_stamp(file) for file in self.files]))
+        return hashlib.blake2b(description.encode(), digest_size=16).hexdigest()
+
+
+@dataclass
+class DataSet:
+    name: str
+    splits: dict[str, Sequence[Frame]]
+    protocol: str | None = None
+    min_depth: float | None = None
+    max_depth: float | None = None
+    model_labelled: bool = False
+    relative: bool = False
+    """Depth holds inverse depth of unknown scale and shift."""
+    live: bool = False
+    """Frames may differ from one read to the next, so they must not be cached."""
+    layout: str = ""
+    unpaired: list[str] = field(default_factory=list)
+    """Files that were left out for want of a partner."""
+
+    def split(self, name: str) -> Sequence[Frame]:
+        if not self.splits.get(name):
+            present = ", ".join(split for split, frames in self.splits.items() if frames)
+            raise UserError(f"{self.name} has no '{name}' frames. Its splits: {present or 'none'}.")
+        return self.splits[name]
+
+
+def file_stamp(file: str) -> tuple[int, int, int]:
+    """Size and times; the change time also catches a copy that keeps the modification time."""
+    try:
+        status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files is slow)
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}.") from error
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def groups(frames: Sequence[Frame]) -> list[int]:
+    """For each frame, the number of its scene, or of its contiguous block if scenes are unknown."""
+    by_scene = len({frame.scene for frame in frames}) > 1
+    block = min(max(len(frames) // 50, min(len(frames) // 20, 8), 1), 60)
+    numbers: dict[str | int, int] = {}
+    return [
+        numbers.setdefault((by_scene and frame.scene) or position // block, len(numbers))
+        for position, frame in enumerate(frames)
+    ]
+
+
+def spread(frames: Sequence[Frame], most: int) -> list[Frame]:
+    """At most `most` frames, evenly spaced."""
+    count = min(most, len(frames))
+    return [frames[(2 * step + 1) * len(frames) // (2 * count)] for step in range(count)]
