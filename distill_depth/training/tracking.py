@@ -1,0 +1,97 @@
+"""Recording a run in MLflow without ever making training wait for it.
+
+MLflow takes seconds to import and blocks on a dead server, so it lives in another process
+(mlflow_writer.py) that is sent one JSON line for each event.
+"""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from distill_depth.progress import say
+
+# Seconds that `close` waits. A local database always answers, however slowly on a busy machine.
+SERVER_PATIENCE = 15.0
+LOCAL_PATIENCE = 120.0
+
+
+class Tracker:
+    """The MLflow record of one run folder. DISTILL_DEPTH_TRACKING=off turns it off."""
+
+    def __init__(self, run_folder: Path, parameters: Mapping[str, Any]) -> None:
+        self._events: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._writer: subprocess.Popen[str] | None = None
+        if os.environ.get("DISTILL_DEPTH_TRACKING") == "off":
+            return
+        module = "distill_depth.training.mlflow_writer"
+        self._writer = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, Path(run_folder).resolve()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            encoding="ascii",
+            start_new_session=True,  # Ctrl-C is for training, which then closes the record.
+        )
+        self._relay = threading.Thread(target=_relay_notes, args=[self._writer], daemon=True)
+        self._relay.start()
+        threading.Thread(target=_feed, args=[self._writer, self._events], daemon=True).start()
+        self._send(parameters=dict(_flattened(parameters)))
+
+    def log(self, step: int, metrics: Mapping[str, float]) -> None:
+        values = {name: float(value) for name, value in metrics.items()}
+        self._send(metrics=values, step=step, milliseconds=int(time.time() * 1000))
+
+    def attach(self, path: Path) -> None:
+        self._send(artifact=str(Path(path).resolve()))
+
+    def close(self, status: str = "FINISHED") -> None:
+        """End the record as FINISHED, FAILED or KILLED."""
+        if self._writer is None:
+            return
+        self._send(status=status.upper())
+        self._events.put(None)
+        writer, self._writer = self._writer, None
+        local = (os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:").startswith("sqlite:")
+        try:
+            writer.wait(LOCAL_PATIENCE if local else SERVER_PATIENCE)
+        except subprocess.TimeoutExpired:
+            writer.kill()
+            writer.wait()
+        self._relay.join()
+        if writer.returncode:
+            say("MLflow's record of this run is incomplete. The run folder has everything.")
+
+    def _send(self, **event: Any) -> None:
+        if self._writer is not None:
+            self._events.put(json.dumps(event))
+
+
+def _feed(writer: "subprocess.Popen[str]", events: "queue.SimpleQueue[str | None]") -> None:
+    """Runs in a thread, because a pipe blocks once its reader falls behind."""
+    assert writer.stdin is not None
+    with suppress(OSError), writer.stdin as pipe:
+        for line in iter(events.get, None):
+            print(line, file=pipe, flush=True)
+
+
+def _relay_notes(writer: "subprocess.Popen[str]") -> None:
+    assert writer.stdout is not None
+    with writer.stdout as pipe:
+        for line in pipe:
+            say(json.loads(line))
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", str(value)
