@@ -8,6 +8,8 @@ from pydantic import BaseModel
 class ModelCard(BaseModel, frozen=True):
     size: tuple[int, int]
     """Height and width of the pictures that the network was trained on."""
+    aspect: float | None = None
+    """Width over height of the training pictures before resizing, if not that of `size`."""
     focal: float | None = None
     """The training camera's focal length over the picture's width, if it was known."""
     relative: bool = False

@@ -1,0 +1,207 @@
+"""The typed settings of a training run. A recipe file holds only what differs from these."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=16, le=4096)]
+Moment = NonNegativeInt | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?(%|epochs?)$")]
+"""A step, a share of the run such as `25%`, or a count such as `3 epochs`."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def but(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return self.model_validate({**dict(self), **changes})
+
+
+class ModelConfig(Settings):
+    encoder: str = "efficientnet_b0.ra_in1k"
+    """The colour encoder: a registered name or any timm model."""
+    encoder_options: dict[str, Any] = {}
+    """Keyword arguments for that encoder, such as a transformer's `blocks`."""
+    pretrained: bool = True
+    frozen_stages: NonNegativeInt | Literal["all"] = 0
+    """How many of a pretrained encoder's first stages (a transformer's blocks) stay as they are."""
+    size: tuple[Side, Side] = (120, 160)
+    """Height and width of the network's input."""
+    keep_aspect: bool = True
+    """Reshape `size` to the data's aspect at equal area, rather than stretch the pictures."""
+    second_encoder: str | None = None
+    """The encoder of the privileged input. Its code joins the bottleneck."""
+    second_input: Literal["optional-depth", "depth", "image"] = "optional-depth"
+    """What the second encoder reads. `adapt` turns this into `image`."""
+    code_channels: PositiveInt = 16
+    """Width of the second encoder's code."""
+    colour_in_bottleneck: bool = True
+    """If false, the bottleneck is that code alone and colour feeds only the skips."""
+    anchor: bool = False
+    """Pull the prediction onto the measured depth, where the model is given some."""
+    decoder: str = "additive"
+    decoder_options: dict[str, Any] = {}
+    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (128, 96, 64, 32)
+    """Channels of the decoder's stages, coarsest first."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Dropout in the decoder."""
+    head: Literal["log", "sigmoid"] = "log"
+    """Unbounded log depth, or a value from 0 to 1 for relative depth."""
+    normalise: Literal["encoder", "data"] = "encoder"
+    """Whose mean and deviation normalise the colours: the encoder's own or the training set's."""
+
+    @property
+    def depth_input(self) -> Literal["never", "optional", "required"]:
+        if self.second_encoder is None or self.second_input == "image":
+            return "never"
+        return "required" if self.second_input == "depth" else "optional"
+
+    @model_validator(mode="after")
+    def _bottleneck_has_a_source(self) -> Self:
+        if not self.colour_in_bottleneck and self.second_encoder is None:
+            raise ValueError("colour_in_bottleneck=false needs a second_encoder")
+        return self
+
+
+class Term(Settings):
+    """One named part of the loss. A bare number stands for its weight."""
+
+    weight: NonNegativeFloat | Literal["balanced"] = 1.0
+    """`balanced` makes the term as large as the first term when it starts."""
+    start: Moment = 0
+    stop: Moment | None = None
+    options: dict[str, Any] = {}
+    """Keyword arguments for the loss or hint."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_weight(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Term) else {"weight": value}
+
+
+def _without_removed(terms: Any) -> Any:
+    if not isinstance(terms, dict):
+        return terms
+    return {name: term for name, term in terms.items() if term is not None}
+
+
+Terms = Annotated[dict[str, Term], BeforeValidator(_without_removed)]
+"""Terms by registered name. `null` removes an inherited one."""
+
+
+class AugmentConfig(Settings):
+    zoom: tuple[Annotated[float, Field(ge=1)], Annotated[float, Field(ge=1, le=4)]] = (1.0, 1.3)
+    """Least and greatest magnification of the random crop."""
+    rescale_depth: bool = True
+    """Apply the camera rule to zoomed pictures."""
+    flip: Share = 0.5
+    roll: Annotated[float, Field(ge=0, le=45)] = 2.0
+    """Greatest turn about the optical axis, in degrees."""
+    jitter: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    """Greatest relative change of brightness, contrast and saturation."""
+    tint: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """Greatest relative change of each colour channel."""
+    jitter_share: Share = 0.8
+    """The share of pictures whose colours change."""
+    mix: Share = 0.5
+    """The share of pictures that take a vertical strip from another picture."""
+    transforms: tuple[str, ...] = ()
+    """Registered per-picture transforms. They turn the caches off."""
+    views: Annotated[int, Field(ge=1, le=64)] = 2
+    """Real views (plain, mirrored, then zoomed) cached for a wholly frozen encoder."""
+
+
+class ThinningConfig(Settings):
+    """Shares of the training pictures by what an `optional-depth` model is given."""
+
+    withheld: Share = 0.6
+    sparse: Share = 0.25
+    """Given a few random points. The remaining pictures get depth with large holes."""
+    points: tuple[PositiveInt, PositiveInt] = (16, 1000)
+
+
+class DistilConfig(Settings):
+    hints: Terms = {"embedding": Term(), "representation": Term(weight=0.25)}
+    pseudo: Term = Term()
+    """The loss on the teacher's depth, wherever there is no measurement."""
+    trim: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """The share of each picture's pseudo-labels, the worst fitting, that is ignored."""
+    unlabelled_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """The share of each batch that comes from unlabelled pictures."""
+    complete: bool = True
+    """Learn from the teacher's depth in the holes of measured depth."""
+    hints_see_depth: bool = False
+    """Give measured depth to a teacher that could do without, when it makes hints."""
+    channels: PositiveInt = 128
+    """Cached hints keep this many principal components of the teacher's features."""
+    whiten: Share = 0.5
+    """0 keeps those components' variances, 1 makes them equal."""
+    live: bool = False
+    """Run the teacher at every step and hint with its features as they are, with no cache."""
+
+
+class OptimiserConfig(Settings):
+    name: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 2e-3
+    encoder_rate: PositiveFloat = 0.5
+    """The colour encoder's learning rate, as a multiple of `learning_rate`."""
+    weight_decay: NonNegativeFloat = 0.05
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    schedule: Literal["linear", "constant"] = "linear"
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03
+    """The share of the run over which the learning rate rises."""
+    clip: PositiveFloat = 5.0
+    """Greatest norm of the gradient."""
+    average: Annotated[float, Field(ge=0, lt=1)] = 0.999
+    """Greatest decay of the running average of the weights; 0 turns averaging off."""
+
+
+class Recipe(Settings):
+    model: ModelConfig = ModelConfig()
+    loss: Terms = {"log_rmse": Term(), "sobel": Term()}
+    relative_loss: Terms = {"affine_invariant": Term()}
+    """Stands in for `loss` on targets that are relative inverse depth."""
+    loss_stride: PositiveInt = 2
+    """Losses are taken on a grid this many times coarser than the input."""
+    augment: AugmentConfig = AugmentConfig()
+    thinning: ThinningConfig = ThinningConfig()
+    distil: DistilConfig = DistilConfig()
+    optimiser: OptimiserConfig = OptimiserConfig()
+    batch_size: Annotated[int, Field(ge=2, le=65536)] = 8
+    """Pictures per process in one forward pass."""
+    accumulate: PositiveInt = 1
+    """Forward passes per optimiser step."""
+    steps: PositiveInt | None = None
+    epochs: PositiveFloat | None = None
+    minutes: PositiveFloat | None = None
+    seed: NonNegativeInt = 0
+    validations: PositiveInt = 8
+    """How many times a run is validated, evenly spaced."""
+    checkpoint_seconds: NonNegativeFloat = 60
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool = False
+    """Run the network through `torch.compile`, which can pay on long GPU runs."""
+    tracking: bool = True
+    """Record the run in MLflow."""
+
+    @model_validator(mode="after")
+    def _is_trainable(self) -> Self:
+        if sum(getattr(self, name) is not None for name in BUDGETS) > 1:
+            raise ValueError("give only one of steps, epochs and minutes")
+        return self
+
+
+BUDGETS = ("steps", "epochs", "minutes")

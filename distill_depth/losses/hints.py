@@ -1,0 +1,85 @@
+"""Hints: losses between the student's inner maps and the teacher's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from distill_depth.errors import unknown_name
+from distill_depth.models.network import DepthNetwork, Outputs
+from distill_depth.models.parts import regrid
+from distill_depth.registry import Registry
+
+
+class Hint(nn.Module):
+    """Built as `Hint(student, teacher_channels, **options)`; its parameters train and are dropped.
+
+    Called with the student's `Outputs` and the teacher's map, it returns the loss of each cell,
+    (B, 1, h, w) on any grid.
+    """
+
+    reads: ClassVar[str] = "embedding"
+    """Which map of the teacher it is given: `embedding` or `representation`."""
+
+
+HINTS: Registry[Callable[..., Hint]] = Registry("hint")
+
+
+def half_squared(student: Tensor, teacher: Tensor) -> Tensor:
+    return 0.5 * (student - teacher).square().mean(1, keepdim=True)
+
+
+def cosine(student: Tensor, teacher: Tensor) -> Tensor:
+    return 1 - F.cosine_similarity(student, teacher, eps=1e-6)[:, None]
+
+
+DISTANCES: Mapping[str, Callable[[Tensor, Tensor], Tensor]] = {"l2": half_squared, "cosine": cosine}
+
+
+class AdaptedHint(Hint):
+    """Compares the sum of 1×1 projections of some student maps with the teacher's map."""
+
+    def __init__(self, channels: Sequence[int], teacher_channels: int, distance: str) -> None:
+        super().__init__()
+        if distance not in DISTANCES:
+            raise unknown_name("hint distance", distance, DISTANCES)
+        self.distance = DISTANCES[distance]
+        self.adapters = nn.ModuleList(nn.Conv2d(each, teacher_channels, 1) for each in channels)
+
+    def compare(self, maps: Sequence[Tensor], teacher: Tensor) -> Tensor:
+        grid = min(maps[0].shape[-2:], teacher.shape[-2:])
+        parts = [regrid(adapt(each), grid) for adapt, each in zip(self.adapters, maps, strict=True)]
+        return self.distance(sum(parts[1:], parts[0]).float(), regrid(teacher, grid))
+
+
+@HINTS.register("embedding")
+class EmbeddingHint(AdaptedHint):
+    """r1, from the encoder's last `levels` maps to the teacher's bottleneck."""
+
+    def __init__(
+        self,
+        student: DepthNetwork,
+        teacher_channels: int,
+        distance: str = "cosine",
+        levels: int = 2,
+    ) -> None:
+        super().__init__(student.channels[-levels:], teacher_channels, distance)
+
+    def forward(self, student: Outputs, teacher: Tensor) -> Tensor:
+        return self.compare(student.maps[-len(self.adapters) :], teacher)
+
+
+@HINTS.register("representation")
+class RepresentationHint(AdaptedHint):
+    """r2, between the maps that the two heads read."""
+
+    reads = "representation"
+
+    def __init__(
+        self, student: DepthNetwork, teacher_channels: int, distance: str = "cosine"
+    ) -> None:
+        super().__init__([student.decoder.out_channels], teacher_channels, distance)
+
+    def forward(self, student: Outputs, teacher: Tensor) -> Tensor:
+        return self.compare([student.representation], teacher)

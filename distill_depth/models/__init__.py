@@ -1,0 +1,3 @@
+"""Networks. Importing the package registers the built-in encoders and decoders."""
+
+from distill_depth.models import additive, encoders, sparse  # noqa: F401

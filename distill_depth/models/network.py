@@ -1,0 +1,133 @@
+"""The one family of networks behind teachers, students and adapted models."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from distill_depth.config import ModelConfig
+from distill_depth.errors import UserError
+from distill_depth.models.encoders import build_encoder
+from distill_depth.models.parts import DECODERS, regrid, shrink_depth
+from distill_depth.models.sparse import anchor
+
+# Keeps the exponential finite; no camera measures beyond 0.1 mm to 22 km.
+_LOG_DEPTH_LIMIT = 10.0
+
+
+class Outputs(NamedTuple):
+    depth: Tensor
+    """(B, 1, h, w) fp32 metres, or relative inverse depth."""
+    maps: list[Tensor]
+    """What the decoder was given: skips, finest first, then the embedding."""
+    representation: Tensor
+    """The decoder's last map, which the head reads."""
+
+    @property
+    def embedding(self) -> Tensor:
+        return self.maps[-1]
+
+
+class DepthNetwork(nn.Module):
+    """Colour (B, 3, H, W) from 0 to 1, and perhaps depth in metres with 0 for holes, to depth.
+
+    The output is at the decoder's resolution. Weights are random unless `load_pretrained` is set.
+    """
+
+    mean: Tensor
+    std: Tensor
+    typical_log_depth: Tensor
+
+    def __init__(self, config: ModelConfig, load_pretrained: bool = False) -> None:
+        super().__init__()
+        self.config = config
+        pretrained = load_pretrained and config.pretrained
+        with _naming_options("model.encoder_options"):
+            self.encoder = build_encoder(
+                config.encoder, pretrained=pretrained, **config.encoder_options
+            )
+        self.channels = list(self.encoder.channels)
+        if config.second_encoder is not None:
+            reads_image = config.second_input == "image"
+            self.second_encoder = build_encoder(
+                config.second_encoder,
+                in_channels=3 if reads_image else 2,
+                pretrained=pretrained and reads_image,
+            )
+            self.to_code = nn.Conv2d(self.second_encoder.channels[-1], config.code_channels, 1)
+            self.channels[-1] *= config.colour_in_bottleneck
+            self.channels[-1] += config.code_channels
+        with _naming_options("model.decoder_options"):
+            self.decoder = DECODERS[config.decoder](
+                self.channels,
+                widths=config.widths,
+                dropout=config.dropout,
+                **config.decoder_options,
+            )
+        self.head = nn.Conv2d(self.decoder.out_channels, 1, 3, padding=1)
+        self.head.weight.data *= 0.1
+        self.register_buffer("mean", torch.tensor(self.encoder.mean).view(1, -1, 1, 1))
+        self.register_buffer("std", torch.tensor(self.encoder.std).view(1, -1, 1, 1))
+        self.register_buffer("typical_log_depth", torch.zeros(()))
+
+    def forward(self, image: Tensor, depth: Tensor | None = None) -> Tensor:
+        return self.run(image, depth).depth
+
+    def run(
+        self, image: Tensor, depth: Tensor | None = None, colour_maps: list[Tensor] | None = None
+    ) -> Outputs:
+        """The forward pass with its inner maps. `colour_maps` stands in for `encode(image)`."""
+        maps = self.encode(image) if colour_maps is None else colour_maps
+        if self.config.second_encoder is not None:
+            code = regrid(self.code(image, depth), maps[-1].shape[-2:])
+            if self.config.colour_in_bottleneck:
+                code = torch.cat([maps[-1].to(code.dtype), code], 1)
+            maps = [*maps[:-1], code]
+        representation = self.decoder(maps)
+        # 16-bit steps are centimetres wide at room distances.
+        with torch.autocast(image.device.type, enabled=False):
+            output = self.head(representation.float())
+            if self.config.head == "sigmoid":
+                return Outputs(output.sigmoid(), maps, representation)
+            log_depth = output + self.typical_log_depth
+            if self.config.anchor and depth is not None:
+                log_depth = anchor(log_depth, depth)
+            metres = log_depth.clamp(-_LOG_DEPTH_LIMIT, _LOG_DEPTH_LIMIT).exp()
+        return Outputs(metres, maps, representation)
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        return list(self.encoder((image - self.mean) / self.std))
+
+    def code(self, image: Tensor, depth: Tensor | None) -> Tensor:
+        """The second encoder's contribution to the bottleneck."""
+        if self.config.second_input == "image":
+            inputs = (image - self.mean) / self.std
+        elif depth is not None:
+            depth = shrink_depth(depth, image.shape[-2:])
+            known = depth.sign()
+            centred = depth.clamp_min(1e-6).log() - self.typical_log_depth
+            inputs = torch.cat([centred * known, known], 1)
+        elif self.config.depth_input == "optional":
+            inputs = torch.zeros_like(image[:, :2])
+        else:
+            raise UserError("This model needs measured depth as an input.")
+        return self.to_code(self.second_encoder(inputs)[-1])
+
+    def train(self, mode: bool = True) -> Self:
+        """As usual, except that frozen layers keep their statistics and drop nothing."""
+        super().train(mode)
+        for module in self.modules():
+            weights = list(module.parameters())
+            if weights and not any(weight.requires_grad for weight in weights):
+                nn.Module.train(module, False)
+        return self
+
+
+@contextmanager
+def _naming_options(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise UserError(f"{setting} does not fit: {error}") from error

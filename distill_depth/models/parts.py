@@ -1,0 +1,85 @@
+"""What encoders and decoders promise, their registries, and the layers that they share."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from distill_depth.registry import Registry
+
+
+class Encoder(nn.Module):
+    """Turns a normalised (B, C, H, W) input of any size into a list of maps, finest first.
+
+    Built as `Encoder(in_channels=..., pretrained=..., **options)`.
+    """
+
+    channels: Sequence[int]
+    """The width of each map."""
+    multiple: int = 1
+    """Input sides that are a multiple of this suit the encoder best."""
+    mean: Sequence[float] = (0.485, 0.456, 0.406)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
+
+    def freeze(self, stages: int) -> None:
+        """Stop training everything that the first `stages` maps depend on."""
+        weights = [weight for weight in self.parameters() if weight.requires_grad]
+        if not weights:
+            return
+        with torch.enable_grad():
+            maps = self.eval()(torch.zeros(1, 3, 64, 64))
+            reached = torch.autograd.grad(maps[:stages][-1].sum(), weights, allow_unused=True)
+        for weight, gradient in zip(weights, reached, strict=True):
+            weight.requires_grad_(gradient is None)
+
+
+class Decoder(nn.Module):
+    """Turns a list of maps, finest first and the bottleneck last, into one representation.
+
+    Built as `Decoder(channels, widths=..., dropout=..., **options)`, given the maps' widths.
+    """
+
+    out_channels: int
+
+
+ENCODERS: Registry[Callable[..., Encoder]] = Registry("encoder")
+DECODERS: Registry[Callable[..., Decoder]] = Registry("decoder")
+
+
+def conv_block(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(in_channels, out_channels, kernel, stride, kernel // 2, bias=False),
+        nn.BatchNorm2d(out_channels),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.branch = conv_block(channels, channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.branch(features)
+
+
+def resize(features: Tensor, size: Sequence[int]) -> Tensor:
+    if tuple(features.shape[-2:]) == tuple(size):
+        return features
+    return F.interpolate(features, tuple(size), mode="bilinear", align_corners=False)
+
+
+def regrid(features: Tensor, size: Sequence[int]) -> Tensor:
+    """Like `resize`, but averages when shrinking, so that nothing between samples is lost."""
+    if features.shape[-1] <= size[-1]:
+        return resize(features, size)
+    return F.interpolate(features, tuple(size), mode="area")
+
+
+def shrink_depth(depth: Tensor, size: Sequence[int]) -> Tensor:
+    """The mean of the measurements in each cell of a new grid; 0 where a cell has none."""
+    if tuple(depth.shape[-2:]) == tuple(size):
+        return depth
+    total = F.interpolate(depth, tuple(size), mode="area")
+    return total / F.interpolate(depth.sign(), tuple(size), mode="area").clamp_min(1e-9)

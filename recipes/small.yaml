@@ -1,0 +1,5 @@
+# The default student: EfficientNet-B0 at 120×160.
+model:
+  encoder: efficientnet_b0.ra_in1k
+  frozen_stages: 2
+steps: 4000
