@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 class Frame(ABC):
     """One picture of a data set, read on demand.
 
-    Subclasses are dataclasses whose fields say all that decides what `read` returns.
+    Subclasses are dataclasses whose own fields say all that decides what `read` returns.
     """
 
     name: str
@@ -47,7 +47,9 @@ class Frame(ABC):
     @property
     def key(self) -> str:
         """Changes when the frame's files, or the way that they are read, change."""
-        description = repr((self, [file_stamp(file) for file in self.files]))
+        # Not the name or scene, which change when data sets are mixed.
+        own = [getattr(self, name) for name in self.__match_args__[2:]]
+        description = repr((type(self).__name__, own, [file_stamp(file) for file in self.files]))
         return hashlib.blake2b(description.encode(), digest_size=16).hexdigest()
 
 
@@ -63,9 +65,13 @@ class DataSet:
     """Depth holds inverse depth of unknown scale and shift."""
     live: bool = False
     """Frames may differ from one read to the next, so they must not be cached."""
+    registered: bool = False
+    """The user vouches that depth is registered to colour, whatever the check finds."""
     layout: str = ""
     unpaired: list[str] = field(default_factory=list)
     """Files that were left out for want of a partner."""
+    parts: list["DataSet"] = field(default_factory=list)
+    """The data sets that were mixed into this one, if several were."""
 
     def split(self, name: str) -> Sequence[Frame]:
         if not self.splits.get(name):

@@ -45,6 +45,11 @@ def read_picture(path: str | Path) -> np.ndarray:
     return decode_picture(path, read_header(path))
 
 
+def exif_focal(path: str | Path) -> float | None:
+    """The focal length over the upright picture's width, if the EXIF tags give it."""
+    return read_header(path).focal
+
+
 def decode_picture(path: str | Path, header: Header, side: int | None = None) -> np.ndarray:
     """With `side`, a JPEG is decoded at the smallest scale whose short side has that length."""
     flag = cv2.IMREAD_COLOR
@@ -60,7 +65,7 @@ def read_header(path: str | Path) -> Header:
         with Image.open(path) as picture:
             width, height = picture.size
             jpeg = picture.format in ("JPEG", "MPO")
-            # Without the guard Pillow decodes a whole PNG to look. TIFF decoders turn it themselves.
+            # Unguarded, Pillow decodes a whole PNG to look. TIFF decoders turn it themselves.
             exif = picture.getexif() if "exif" in picture.info else Image.Exif()
             millimetres = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
     except Image.DecompressionBombError as error:

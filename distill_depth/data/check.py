@@ -1,0 +1,65 @@
+"""The quick check that training runs first, and the rules that `data check` shares with it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from distill_depth.data.frames import DataSet, spread
+from distill_depth.data.registration import Registration, judge, placement_scores
+from distill_depth.errors import UserError
+from distill_depth.progress import say
+
+PLAUSIBLE_METRES = (0.05, 200.0)
+SAMPLED_FRAMES = 16
+
+
+def preflight(dataset: DataSet) -> None:
+    """Raise a UserError for data that training should not start on. Never reads `test`."""
+    for part in dataset.parts or [dataset]:
+        frames = [*part.splits.get("train", ()), *part.splits.get("val", ())]
+        samples = [frame.read() for frame in spread(frames, SAMPLED_FRAMES)]
+        depths = [s.depth[s.depth > 0] for s in samples if s.depth is not None]
+        medians = [float(np.median(depth)) for depth in depths if depth.size]
+        problems = [*unit_problems(part, medians)] if depths else []
+        problems += registration_problems(part, judge([placement_scores(s) for s in samples]))
+        if problems:
+            raise UserError("\n".join(problems))
+        for warning in _warnings(part):
+            say(f"Warning: {warning} `distill-depth data check` lists them.")
+    if len(dataset.split("train")) < 2 and not dataset.splits.get("val"):
+        raise UserError(f"{dataset.name} has one frame. Training and validation need one each.")
+
+
+def unit_problems(dataset: DataSet, medians: Sequence[float]) -> Iterator[str]:
+    """`medians` has the median depth of each frame that has any."""
+    if not medians:
+        ranged = dataset.min_depth or dataset.max_depth
+        cause = "depth_scale, min_depth and max_depth" if ranged else "the files and depth_scale"
+        yield f"{dataset.name} has no valid depth: every pixel is a hole. Check {cause}."
+        return
+    median = float(np.median(medians))
+    low = PLAUSIBLE_METRES[0] if dataset.min_depth is None else dataset.min_depth
+    if not dataset.relative and not low <= median <= (dataset.max_depth or PLAUSIBLE_METRES[1]):
+        yield (
+            f"{dataset.name} has a median depth of {median:.4g} m, which looks like a unit "
+            "mistake. Set depth_scale to the stored value per metre (1000 for millimetres), or, "
+            "if the depth is right, cover it with min_depth and max_depth in dataset.yaml."
+        )
+
+
+def registration_problems(dataset: DataSet, registration: Registration) -> Iterator[str]:
+    if registration.verdict == "unregistered" and not dataset.registered:
+        yield (
+            f"In {dataset.name}, depth is not registered to colour: it looks {registration.fault}. "
+            "Align depth to the colour camera (on a RealSense, with rs.align). If the contact "
+            "sheet of `data check` shows that it fits, put 'registered: true' in dataset.yaml."
+        )
+
+
+def _warnings(dataset: DataSet) -> Iterator[str]:
+    if dataset.unpaired:
+        yield f"{len(dataset.unpaired)} unpaired files are left out, such as {dataset.unpaired[0]}."
+    trained = {frame.name for frame in dataset.splits.get("train", ())}
+    for split in ("val", "test"):
+        if shared := sum(frame.name in trained for frame in dataset.splits.get(split, ())):
+            yield f"{shared} training frames are also in '{split}', so its scores will flatter."

@@ -1,0 +1,161 @@
+"""List and CSV files, among them BTS's lists and the DenseDepth pack."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from distill_depth.data.folders import is_stray, without_suffix
+from distill_depth.data.frames import DataSet, Frame
+from distill_depth.data.layouts.kitti import velodyne_frame
+from distill_depth.data.layouts.list_rows import Row, read_rows
+from distill_depth.data.layouts.paired import folded, paired_folders
+from distill_depth.data.layouts.source import SPLIT_WORDS, Source
+from distill_depth.data.pairs import Camera
+from distill_depth.errors import UserError
+
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
+
+_LIST_FOLDERS = ("", "data", "splits", "lists", "train_test_inputs")
+# BTS's lists leave out the folders that hold the files, and those differ between columns.
+_BTS_ROW = re.compile(r"rgb_\d{5}\.|sync_depth_\d{5}\.|_drive_\d{4}_sync/")
+
+
+def list_files_layout(source: Source) -> DataSet | None:
+    frames = []
+    for path in _find_lists(source):
+        rows = [row for row in read_rows(path) if not is_stray(row.colour.rpartition("/")[2])]
+        if not rows:
+            raise UserError(f"{path} is empty: it lists no frames.")
+        default = _split_named(path) or "train"
+        made = _frames(source, path, rows)
+        frames += [(row.split or default, frame) for row, frame in zip(rows, made, strict=True)]
+    return source.dataset(frames)
+
+
+def _split_named(path: Path) -> str | None:
+    words = re.findall(r"[a-z]+", path.stem.lower())
+    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
+
+
+def _find_lists(source: Source) -> list[Path]:
+    if not source.path.is_dir():
+        return [source.path] if source.path.suffix.lower() in LIST_SUFFIXES else []
+    found = [
+        file
+        for folder in _LIST_FOLDERS
+        for suffix in LIST_SUFFIXES
+        for file in sorted((source.path / folder).glob(f"*{_any_case(suffix)}"))
+        if not is_stray(file.name)
+    ]
+    by_split = defaultdict(list)
+    for file in found:
+        if split := _split_named(file):
+            by_split[split].append(file)
+    for split, files in by_split.items():
+        if len(files) > 1:
+            raise UserError(
+                f"{source.path} has several {split} lists ({', '.join(f.name for f in files)}). "
+                "Name the right one in a dataset.yaml."
+            )
+    return [files[0] for files in by_split.values()] or [f for f in found if _lists_pairs(f)][:1]
+
+
+def _any_case(suffix: str) -> str:
+    return "".join(f"[{letter}{letter.upper()}]" for letter in suffix)
+
+
+def _lists_pairs(path: Path) -> bool:
+    """Whether a file that no split is named in is a list of frames, and not notes or poses."""
+    try:
+        return any(row.depth for row in [next(read_rows(path))])
+    except (UserError, StopIteration):
+        return False
+
+
+def _frames(source: Source, path: Path, rows: Sequence[Row]) -> list[Frame]:
+    if all(row.depth is None for row in rows):
+        return _look_up(source, path, rows)
+    colours = _Finder(source, path, [row.colour for row in rows])
+    depths = _Finder(source, path, [row.depth for row in rows if row.depth])
+    frames: list[Frame] = []
+    for row in rows:
+        if row.depth is None:
+            raise UserError(f"{path}, line {row.line}: {row.colour} has no depth file beside it.")
+        colour, depth = colours.find(row.colour), depths.find(row.depth)
+        if depth.endswith(".bin"):
+            frames.append(velodyne_frame(source, colour, depth))
+        else:
+            camera = Camera(row.fx) if row.fx else None
+            frames.append(source.pair(colour, depth, scene=row.scene, camera=camera))
+    return frames
+
+
+def _look_up(source: Source, path: Path, rows: Sequence[Row]) -> list[Frame]:
+    """For a list of pictures or bare names, the frames of the paired folders that it selects."""
+    paired = paired_folders(source.at(source.root))
+    known = defaultdict(list)
+    for frames in paired.splits.values() if paired else ():
+        for frame in frames:
+            parts = folded(frame.name).split("/")
+            endings = {"/".join(parts[at:]) for at in range(len(parts))}
+            for ending in endings | {folded(f"{frame.scene}/{parts[-1]}")}:
+                known[ending].append(frame)
+    selected = []
+    for row in rows:
+        name = folded(source.relative(source.root / row.colour.replace("\\", "/")))
+        matches = known.get(name) or known.get(without_suffix(name), [])
+        if len(matches) != 1:
+            cause = "matches several pictures" if matches else "is no picture with a depth file"
+            raise UserError(
+                f"{path}, line {row.line}: '{row.colour[:200]}' {cause} in {source.root}."
+            )
+        selected.append(matches[0])
+    return selected
+
+
+class _Finder:
+    """Turns the paths in one column of a list into paths relative to the source's root."""
+
+    def __init__(self, source: Source, path: Path, entries: Sequence[str]) -> None:
+        self.source = source
+        self.listings: dict[str, dict[str, str]] = {}
+        folders = [source.root, path.parent, path.parent.parent]
+        roaming = bool(_BTS_ROW.search(entries[0]))
+        if roaming:
+            for pattern in ("*/", "*/*/", "*/official_splits/*/"):
+                folders += sorted(source.root.glob(pattern))
+        bases = list(dict.fromkeys(source.relative(folder) for folder in folders))
+        probes = entries[:: len(entries) // 8 + 1]
+        hits = {base: sum(bool(self._under(base, entry)) for entry in probes) for base in bases}
+        bases.sort(key=lambda base: -hits[base])
+        # KITTI's depth archive puts each drive under train/ or val/.
+        self.bases = [bases[0]] + [
+            base for base in bases[1:] if roaming and posixpath.basename(base) in ("train", "val")
+        ]
+        self.listings.clear()
+
+    def find(self, entry: str) -> str:
+        """A file that is nowhere keeps its likeliest path, and is reported when it is read."""
+        if os.path.isabs(entry) and os.path.exists(entry):  # noqa: PTH110, PTH117
+            return self.source.relative(Path(entry))
+        found = (self._under(base, entry) for base in self.bases)
+        return next(filter(None, found), None) or posixpath.normpath(f"{self.bases[0]}/{entry}")
+
+    def _under(self, base: str, entry: str) -> str | None:
+        file = posixpath.normpath(f"{base}/{entry}")
+        if os.path.exists(self.source.absolute(file)):  # noqa: PTH110
+            return file
+        # Lists made on Windows or macOS may spell case and accents unlike this disk.
+        spelt = "."
+        for part in file.split("/"):
+            if spelt not in self.listings:
+                folder = Path(self.source.absolute(spelt))
+                names = [child.name for child in folder.glob("*")]
+                self.listings[spelt] = {folded(name): name for name in [*names, ".."]}
+            if folded(part) not in self.listings[spelt]:
+                return None
+            spelt = posixpath.normpath(f"{spelt}/{self.listings[spelt][folded(part)]}")
+        return spelt

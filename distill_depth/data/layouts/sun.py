@@ -1,0 +1,42 @@
+"""SUN RGB-D: one folder for each frame, with depth in bit-rotated millimetres."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from distill_depth.data.depth_files import read_stored
+from distill_depth.data.frames import DataSet
+from distill_depth.data.layouts.source import Source, read_text, split_of
+from distill_depth.data.pairs import Camera, PairFrame
+from distill_depth.errors import UserError
+
+
+@dataclass(frozen=True, slots=True)
+class SunFrame(PairFrame):
+    def read_stored(self, size: tuple[int, int]) -> tuple[np.ndarray, bool]:
+        stored = read_stored(self.depth)[0].astype(np.uint16)
+        return (stored >> 3) | (stored << 13), False
+
+
+def sun_rgbd(source: Source) -> DataSet | None:
+    if not any("depth_bfx/" in file for file in source.files):
+        return None
+    pictures = (file for file in source.files if file.lower().endswith((".jpg", ".png")))
+    in_folder = {file.rpartition("/")[0]: file for file in pictures}
+    frames, unpaired = [], []
+    for sample in (
+        name.removesuffix("depth_bfx") for name in in_folder if name.endswith("depth_bfx")
+    ):
+        colour, depth = in_folder.get(f"{sample}image"), in_folder.get(f"{sample}depth")
+        if not colour or not depth:
+            unpaired.append(in_folder[f"{sample}depth_bfx"])
+            continue
+        intrinsics = source.root / sample / "intrinsics.txt"
+        fx = next(iter(read_text(intrinsics).split()), "")
+        try:
+            frame = source.pair(colour, depth, scale=1000, camera=Camera(float(fx)), kind=SunFrame)
+        except ValueError as error:
+            raise UserError(f"{intrinsics} must hold a 3x3 camera matrix.") from error
+        # Its folder is not a scene: neighbouring folders often show the same room.
+        frames.append((split_of(colour), replace(frame, scene=None)))
+    return source.dataset(frames, unpaired=unpaired)

@@ -1,0 +1,155 @@
+"""From whatever `--data` names to a `DataSet`."""
+
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from distill_depth.data.depth_files import Units
+from distill_depth.data.frames import SPLITS, DataSet, Frame
+from distill_depth.data.layouts import kitti, lists, manifest, nyu, paired, sun, tum
+from distill_depth.data.layouts.source import Source
+from distill_depth.data.pictures import PICTURE_SUFFIXES
+from distill_depth.data.synthetic import synthetic_rooms
+from distill_depth.data.torch_data import from_items
+from distill_depth.data.validation import carve_validation
+from distill_depth.errors import UserError
+from distill_depth.registry import Registry
+
+Layout = Callable[[Source], DataSet | None]
+"""Reads a source, or returns None if the source is not in this layout."""
+
+LAYOUTS: Registry[Layout] = Registry("layout")
+
+# Most particular first. Users' own layouts are asked before any of these.
+_BUILT_IN: dict[str, Layout] = {
+    "lists": lists.list_files_layout,
+    "sun-rgbd": sun.sun_rgbd,
+    "tum": tum.tum,
+    "kitti": kitti.kitti,
+    "nyu-mat": nyu.labelled_mat,
+    "fastdepth": nyu.fastdepth,
+    "paired-folders": paired.paired_folders,
+}
+for _name, _layout in _BUILT_IN.items():
+    LAYOUTS.register(_name)(_layout)
+
+
+def open_data(data: Any, depth_scale: float | None = None) -> DataSet:
+    """A path, "synthetic", "synthetic:N", a torch Dataset, a DataSet, or a list of those.
+
+    Whatever has no validation split gets one out of its training frames.
+    """
+    return _combine([_with_validation(part) for part in _parts(data, depth_scale)])
+
+
+def open_as_stored(data: Any, depth_scale: float | None = None) -> DataSet:
+    """Like `open_data`, with only the splits that the data itself has."""
+    return _combine(_parts(data, depth_scale))
+
+
+def _parts(data: Any, depth_scale: float | None) -> list[DataSet]:
+    if depth_scale is not None and not 0 < depth_scale < math.inf:
+        raise UserError(f"depth_scale must be a positive number, not {depth_scale}.")
+    if isinstance(data, DataSet):
+        return [data]
+    if isinstance(data, str) and re.fullmatch(r"synthetic(:.*)?", data):
+        return [synthetic_rooms(data)]
+    if isinstance(data, str | os.PathLike):
+        return [_open_path(Path(data).expanduser(), depth_scale)]
+    if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise UserError(
+            f"data must be a path or a Dataset with a length, not {type(data).__name__}."
+        )
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], tuple):
+        return [part for item in data for part in _parts(item, depth_scale)]
+    return [from_items(data, depth_scale)]
+
+
+def _open_path(path: Path, depth_scale: float | None) -> DataSet:
+    if not path.exists():
+        raise UserError(f"The data set {path} does not exist.")
+    root = (path if path.is_dir() else path.parent).resolve()
+    source = Source(root if path.is_dir() else root / path.name, root, Units(depth_scale))
+    if file := manifest.find_manifest(path):
+        dataset = manifest.read_manifest(file, source, _recognise)
+    else:
+        dataset = _recognise(source)
+    splits = {split: _named_uniquely(frames) for split, frames in dataset.splits.items()}
+    return replace(dataset, name=str(path), splits=splits)
+
+
+def _recognise(source: Source) -> DataSet:
+    for name in [*(name for name in LAYOUTS.names() if name not in _BUILT_IN), *_BUILT_IN]:
+        if dataset := LAYOUTS[name](source):
+            return replace(dataset, layout=name)
+    if any(re.search(r"(^|/)d-[\d.]+-\d+\.pgm$", file) for file in source.files):
+        raise UserError(
+            f"{source.path} holds NYU raw dumps. Run `distill-depth data prepare` on it."
+        )
+    pictures = [file for file in source.files if file.lower().endswith(PICTURE_SUFFIXES)]
+    found = (
+        f"{len(pictures)} pictures, such as {pictures[0]}, but" if pictures else "no pictures and"
+    )
+    raise UserError(
+        f"The data set {source.path} is empty: it has {found} no colour and depth files that pair "
+        "up. Put rgb/ beside depth/ with matching file names, or list the pairs in a text file."
+    )
+
+
+def _named_uniquely(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """A picture that is listed twice gets ~2 after its name the second time."""
+    seen: Counter[str] = Counter()
+    renamed = []
+    for frame in frames:
+        seen[frame.name] += 1
+        count = seen[frame.name]
+        renamed.append(frame if count == 1 else replace(frame, name=f"{frame.name}~{count}"))
+    return renamed
+
+
+def _with_validation(dataset: DataSet) -> DataSet:
+    if dataset.splits.get("val") or len(dataset.splits.get("train", ())) < 2:
+        return dataset
+    train, val = carve_validation(dataset.splits["train"])
+    rest = {split: frames for split, frames in dataset.splits.items() if split not in SPLITS[:2]}
+    return replace(dataset, splits={"train": train, "val": val, **rest})
+
+
+def _combine(parts: list[DataSet]) -> DataSet:
+    if len(parts) == 1:
+        return parts[0]
+    if len({part.relative for part in parts}) > 1:
+        relative = next(part.name for part in parts if part.relative)
+        raise UserError(f"{relative} holds relative depth, which cannot be mixed with metres.")
+    splits: dict[str, list[Frame]] = {}
+    taken: set[str] = set()
+    for number, part in enumerate(parts, 1):
+        names = {frame.name for frames in part.splits.values() for frame in frames}
+        prefix = f"{number}/" if names & taken else ""
+        taken |= names
+        for split, frames in part.splits.items():
+            splits.setdefault(split, []).extend(
+                replace(f, name=prefix + f.name, scene=f.scene and f"{number}/{f.scene}")
+                for f in frames
+            )
+    # A mix is scored by a protocol only if every part asks for it, and within the widest range.
+    protocols = {part.protocol for part in parts}
+    nearest, farthest = [p.min_depth or 0 for p in parts], [p.max_depth or math.inf for p in parts]
+    return DataSet(
+        " + ".join(part.name for part in parts),
+        dict(splits),
+        protocols.pop() if len(protocols) == 1 else None,
+        min(nearest) or None,
+        max(farthest) if max(farthest) < math.inf else None,
+        model_labelled=any(part.model_labelled for part in parts),
+        relative=parts[0].relative,
+        live=any(part.live for part in parts),
+        layout=" + ".join(part.layout for part in parts),
+        unpaired=[file for part in parts for file in part.unpaired],
+        parts=parts,
+    )
