@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 TILE_WIDTH = 256
 SHEET_ROWS = 6
-WHITE_ERROR = 0.5
+BRIGHTEST_ERROR = 0.5
 """The relative error at the bright end of an error picture."""
 
 History = Sequence[Mapping[str, Any]]
@@ -70,7 +70,7 @@ def frame_tiles(
     truth = _shrunk(truth, size) / np.maximum(measured, 1e-6)
     prediction = _shrunk(prediction, size).clip(1e-6)
     error = np.abs(prediction - truth) / truth.clip(1e-6) * (measured > 0)
-    heat = cv2.convertScaleAbs(error.clip(0, WHITE_ERROR), alpha=255 / WHITE_ERROR)
+    heat = cv2.convertScaleAbs(error.clip(0, BRIGHTEST_ERROR), alpha=255 / WHITE_ERROR)
     return Tiles(
         _shrunk(sample.rgb, size),
         colourise(truth, near, far),
@@ -101,7 +101,7 @@ def save_sheet(
             frame.name[-34:],
             f"truth ({tiles.scale})",
             f"prediction{given}",
-            f"error (black 0, yellow {WHITE_ERROR:.0%})",
+            f"error (black 0, yellow {BRIGHTEST_ERROR:.0%})",
         )
         rows.append(np.hstack(list(map(_captioned, tiles[:4], captions))))
     with replacing(Path(path)) as scratch:

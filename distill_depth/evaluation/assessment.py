@@ -1,0 +1,188 @@
+"""One model on a split of one or more data sets, with all that a reader must know of the score."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from distill_depth.data.frames import DataSet, Frame
+from distill_depth.errors import UserError
+from distill_depth.evaluation.alignment import choose_alignment
+from distill_depth.evaluation.protocols import PROTOCOLS
+from distill_depth.evaluation.scoring import (
+    DepthInput,
+    FrameScore,
+    protocol_name,
+    score_frames,
+    summarise,
+)
+from distill_depth.inference.predictor import Predictor
+from distill_depth.progress import counting
+
+DEFAULT_BANDS = (1, 2, 4, 8, 16, 32, 64)
+
+
+class Selection(NamedTuple):
+    """The frames of one data set that are scored, and by which rules."""
+
+    dataset: DataSet
+    split: str
+    protocol: str
+    frames: Sequence[Frame]
+
+
+class ScoredFrame(NamedTuple):
+    selection: Selection
+    frame: Frame
+    score: FrameScore
+
+
+def select(dataset: DataSet, split: str | None, protocol: str | None) -> list[Selection]:
+    """Each data set of a mix keeps its own protocol and default split."""
+    selections = []
+    for part in dataset.parts or [dataset]:
+        name = split or next((s for s in ("test", "val") if part.splits.get(s)), "train")
+        every = [frame for frames in part.splits.values() for frame in frames]
+        rules = protocol_name(part, protocol)
+        PROTOCOLS[rules]  # A misspelt name fails here, before any model is loaded.
+        selections.append(
+            Selection(part, name, rules, every if name == "all" else part.split(name))
+        )
+    return selections
+
+
+@dataclass
+class Assessment:
+    result: dict[str, Any]
+    frames: list[ScoredFrame]
+
+
+def assess(
+    predictor: Predictor,
+    selections: Sequence[Selection],
+    trained_on: Collection[str] = (),
+    *,
+    depth_input: DepthInput | None = None,
+    align: str | None = None,
+    mirror: bool = False,
+    bands: Sequence[float] | None = None,
+) -> Assessment:
+    relative_truth = selections[0].dataset.relative
+    align = choose_alignment(align, predictor.card.relative, relative_truth)
+    depth_input = _choose_depth_input(depth_input, predictor, relative_truth)
+    edges = [] if relative_truth else _band_edges(DEFAULT_BANDS if bands is None else bands)
+    scored, parts = [], []
+    with counting("Scoring", sum(len(selection.frames) for selection in selections)) as advance:
+        for selection in selections:
+            scores = score_frames(
+                predictor,
+                selection.dataset,
+                _counted(selection.frames, advance),
+                protocol=selection.protocol,
+                depth_input=depth_input,
+                align=align,
+                mirror=mirror,
+                bands=edges,
+            )
+            if not scores:
+                raise UserError(
+                    f"No '{selection.split}' frame of {selection.dataset.name} has valid depth "
+                    f"under the protocol '{selection.protocol}'."
+                )
+            by_name = {frame.name: frame for frame in selection.frames}
+            scored += [ScoredFrame(selection, by_name[score.name], score) for score in scores]
+            parts.append(_headline([selection], scores))
+
+    scores = [entry.score for entry in scored]
+    # Training on a mix puts a number before the names that clash.
+    seen = {*trained_on, *(re.sub(r"^\d+/", "", name) for name in trained_on)}
+    result = _headline(selections, scores) | {
+        "depth_input": depth_input,
+        "align": align,
+        "mirror": mirror,
+        "relative_model": predictor.card.relative,
+        "relative_truth": relative_truth,
+        "model_labelled": any(selection.dataset.model_labelled for selection in selections),
+        "trained_on": sum(score.name in seen for score in scores),
+        "skipped": sum(len(selection.frames) for selection in selections) - len(scores),
+        "bands": list(_by_band(scores, edges)),
+        "parts": parts if len(parts) > 1 else [],
+    }
+    return Assessment(result | {"notes": list(_caveats(result))}, scored)
+
+
+def _headline(selections: Sequence[Selection], scores: Sequence[FrameScore]) -> dict[str, Any]:
+    return summarise(scores) | {
+        "images": len(scores),
+        "data": " + ".join(selection.dataset.name for selection in selections),
+        "split": " + ".join(dict.fromkeys(selection.split for selection in selections)),
+        "protocol": " + ".join(dict.fromkeys(selection.protocol for selection in selections)),
+    }
+
+
+def _by_band(scores: Sequence[FrameScore], edges: Sequence[float]) -> Iterator[dict[str, Any]]:
+    pixels = sum(score.pixels for score in scores)
+    for position, (near, far) in enumerate(pairwise(edges)):
+        if inside := [band for score in scores if (band := score.bands[position])]:
+            yield {
+                "near": near,
+                "far": far if far < math.inf else None,
+                "images": len(inside),
+                "share": sum(band.pixels for band in inside) / pixels,
+                **summarise(inside),
+            }
+
+
+def _caveats(result: dict[str, Any]) -> Iterator[str]:
+    """Whatever makes the score differ from plain metres, on unseen frames, from the picture."""
+    if (given := result["depth_input"]) != "none":
+        amount = "all the measured depth" if given == "all" else f"{given} measured points a frame"
+        yield f"Scored with depth input: the model was given {amount}."
+    if result["model_labelled"]:
+        yield "The truth is model-labelled, so this is agreement with that model, not accuracy."
+    if result["relative_truth"]:
+        yield "The truth is relative inverse depth, scaled to at most 1. No figure is in metres."
+    if result["align"] != "none":
+        fit = "median scale" if result["align"] == "median" else "scale and shift in inverse depth"
+        yield f"Each prediction was fitted to its truth ({fit}), so this does not test metres."
+    if result["mirror"]:
+        yield "Each prediction was averaged with that of the mirrored picture."
+    if result["trained_on"]:
+        yield (
+            f"The model trained on {result['trained_on']} of these {result['images']} frames "
+            "(going by their names), so this is not a held-out score."
+        )
+    if result["skipped"]:
+        yield f"Frames left out for having no valid depth: {result['skipped']}."
+
+
+def _choose_depth_input(
+    asked: DepthInput | None, predictor: Predictor, relative_truth: bool
+) -> DepthInput:
+    takes = predictor.card.depth_input
+    text = ("all" if takes == "required" else "none") if asked is None else str(asked)
+    if not re.fullmatch(r"none|all|[1-9]\d*", text):
+        raise UserError(f"--depth-input is none, all or a positive number of points, not '{text}'.")
+    if text == "none" and takes == "required":
+        raise UserError("This model needs measured depth: use --depth-input all, or a number.")
+    if text != "none" and takes == "never":
+        raise UserError("This model sees only the picture, so --depth-input must be none.")
+    if text != "none" and relative_truth:
+        raise UserError("Relative depth cannot be a model's depth input, which is in metres.")
+    return int(text) if text.isdecimal() else text
+
+
+def _band_edges(limits: Sequence[float]) -> list[float]:
+    edges = [0.0, *map(float, limits), math.inf]
+    edges = edges[1:] if edges[1] == 0 else edges
+    if not all(near < far for near, far in pairwise(edges)):
+        raise UserError(f"--bands must be rising distances in metres, not {list(limits)}.")
+    return edges if len(edges) > 2 else []
+
+
+def _counted(frames: Sequence[Frame], advance: Callable[[int], None]) -> Iterator[Frame]:
+    for frame in frames:
+        yield frame
+        advance(1)

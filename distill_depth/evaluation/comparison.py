@@ -1,0 +1,117 @@
+"""Several models on the same frames: scores, costs, and each student's gain over its control."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from distill_depth.data.frames import groups
+from distill_depth.evaluation.assessment import Assessment, ScoredFrame
+from distill_depth.evaluation.gain import paired_gain, verdict
+from distill_depth.evaluation.runs import RunRecord, read_run
+from distill_depth.evaluation.scoring import given_depth
+from distill_depth.inference.loading import Model
+from distill_depth.inference.predictor import Predictor
+from distill_depth.inference.timing import time_side_by_side
+
+TIMING_SECONDS = 0.3
+
+
+@dataclass
+class Entry:
+    name: str
+    run: RunRecord | None
+    predictor: Predictor
+    assessment: Assessment
+
+    @property
+    def kind(self) -> str | None:
+        return self.run.facts.get("kind") if self.run else None
+
+
+def with_controls(models: Sequence[Model]) -> dict[str, Model]:
+    """The models by name, each once, and after each student the control that it links to."""
+    found: dict[object, tuple[str, Model]] = {}
+    for number, model in enumerate(models, 1):
+        if isinstance(model, Predictor):
+            found[model] = (f"model {number}", model)
+            continue
+        found.setdefault(Path(model).expanduser().resolve(), (os.fspath(model), model))
+        if (run := read_run(model)) and run.control and run.control.is_dir():
+            found.setdefault(run.control.resolve(), (str(run.control), run.control))
+    names = [name for name, _ in found.values()]
+    short = [Path(name).name if not name.startswith("hf:") else name for name in names]
+    chosen = short if all(short) and len(set(short)) == len(short) else names
+    return {name: model for name, (_, model) in zip(chosen, found.values(), strict=True)}
+
+
+def costs(entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    """Size, and the median time from one scored picture to its depth."""
+    frame = entries[0].assessment.frames[0].frame
+    sample = frame.read()
+    assert sample.depth is not None
+    calls = {}
+    for entry in entries:
+        depth = given_depth(sample.depth, entry.assessment.result["depth_input"], frame.name)
+        calls[entry.name] = partial(entry.predictor.predict_frame, frame.name, sample, depth)
+    times = time_side_by_side(calls, TIMING_SECONDS)
+    return [
+        _size(entry.predictor) | {"latency_ms": times[entry.name]["median_ms"]} for entry in entries
+    ]
+
+
+def _size(predictor: Predictor) -> dict[str, Any]:
+    if notes := getattr(predictor, "notes", None):
+        return {"parameters": notes.parameters, "macs": notes.macs}
+    from distill_depth.inference.cost import count_macs, count_parameters
+    from distill_depth.inference.torch_predictor import TorchPredictor
+
+    network = getattr(predictor, "network", None)
+    macs = None
+    if isinstance(predictor, TorchPredictor):
+        card = predictor.card
+        macs = count_macs(predictor.network, card.size, card.depth_input == "required")
+    return {"parameters": network and count_parameters(network), "macs": macs}
+
+
+def gains(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
+    plain = [(entry, entry.run) for entry in entries if entry.run and entry.kind == "plain"]
+    for student in entries:
+        if (run := student.run) is None or student.kind != "student":
+            continue
+        row = {"student": student.name, "control": None, "differences": []}
+        if not plain:
+            reason = (
+                f"its control {run.control} is missing"
+                if run.control
+                else "it has no control; train it with --with-control"
+            )
+            yield row | {"verdict": "no-control", "summary": f"No gain is claimed: {reason}."}
+            continue
+        linked = run.control and run.control.resolve()
+        control, record = min(
+            plain,
+            key=lambda pair: (pair[1].folder.resolve() != linked, len(run.differences(pair[1]))),
+        )
+        row["control"] = control.name
+        if differences := run.differences(record):
+            summary = f"No gain is claimed, as the runs do not match: {'; '.join(differences)}."
+            yield row | {"differences": differences, "verdict": "unmatched", "summary": summary}
+            continue
+        ours, theirs = student.assessment.frames, control.assessment.frames
+        members = _groups(ours)
+        measured = paired_gain([f.score for f in ours], [f.score for f in theirs], members)
+        word, summary = verdict(measured["rmse"])
+        yield row | measured | {"groups": len(set(members)), "verdict": word, "summary": summary}
+
+
+def _groups(frames: Sequence[ScoredFrame]) -> list[int]:
+    """Scenes or blocks, none of which spans two data sets."""
+    members: list[int] = []
+    for selection in {id(entry.selection): entry.selection for entry in frames}.values():
+        first = max(members, default=-1) + 1
+        inside = [entry.frame for entry in frames if entry.selection is selection]
+        members += [first + group for group in groups(inside)]
+    return members

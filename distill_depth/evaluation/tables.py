@@ -1,0 +1,101 @@
+"""Results as rows of text, the same for the terminal and the HTML report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Rows = list[list[str]]
+"""The headings, then the cells."""
+
+HEADINGS = {
+    "delta1": "delta1",
+    "delta2": "delta2",
+    "delta3": "delta3",
+    "abs_rel": "AbsRel",
+    "sq_rel": "SqRel",
+    "rmse": "RMSE",
+    "rmse_log": "RMSE log",
+    "log10": "log10",
+    "silog": "SILog",
+    "mae": "MAE",
+}
+MAIN_METRICS = ("delta1", "abs_rel", "rmse")
+
+Result = Mapping[str, Any]
+
+
+def scope(result: Result) -> str:
+    return (
+        f"{result['data']}, split {result['split']}, protocol {result['protocol']}, "
+        f"{result['images']} frame{'s' if result['images'] != 1 else ''}"
+    )
+
+
+def pair(gain: Result) -> str:
+    return " against ".join(filter(None, (gain["student"], gain["control"])))
+
+
+def metric_rows(result: Result) -> Rows:
+    return [list(HEADINGS.values()), _cells(result, list(HEADINGS))]
+
+
+def band_rows(result: Result) -> Rows:
+    rows = [["distance", "pixels", "frames", *_headings(MAIN_METRICS)]]
+    for band in result["bands"]:
+        rows.append([_span(band), f"{band['share']:.1%}", str(band["images"]), *_cells(band)])
+    return rows
+
+
+def part_rows(result: Result) -> Rows:
+    keys = ("data", "split", "protocol", "images")
+    return [
+        ["data", "split", "protocol", "frames", *_headings(MAIN_METRICS)],
+        *([*(str(part[key]) for key in keys), *_cells(part)] for part in result["parts"]),
+    ]
+
+
+def run_rows(runs: Sequence[Result], metrics: Sequence[str] = MAIN_METRICS) -> Rows:
+    return [
+        ["run", *_headings(metrics), "M params", "GMAC", "ms"],
+        *(
+            [
+                run["name"],
+                *_cells(run, metrics),
+                f"{run['parameters'] / 1e6:.2f}" if run["parameters"] else "-",
+                f"{run['macs'] / 1e9:.2f}" if run["macs"] else "-",
+                f"{run['latency_ms']:.1f}",
+            ]
+            for run in runs
+        ),
+    ]
+
+
+def run_band_rows(runs: Sequence[Result]) -> Rows:
+    return [
+        ["run", *map(_span, runs[0]["bands"])],
+        ["share of pixels", *(f"{band['share']:.1%}" for band in runs[0]["bands"])],
+        *([run["name"], *(f"{band['abs_rel']:.3f}" for band in run["bands"])] for run in runs),
+    ]
+
+
+def comparison_notes(runs: Sequence[Result]) -> list[str]:
+    """Each note once, with the runs that it is about unless that is all of them."""
+    about: dict[str, list[str]] = {}
+    for run in runs:
+        for note in run["notes"]:
+            about.setdefault(note, []).append(run["name"])
+    return [
+        note if len(names) == len(runs) else f"{', '.join(names)}: {note}"
+        for note, names in about.items()
+    ]
+
+
+def _span(band: Result) -> str:
+    return f"{band['near']:g}-{band['far']:g} m" if band["far"] else f"from {band['near']:g} m"
+
+
+def _headings(metrics: Sequence[str]) -> list[str]:
+    return [HEADINGS[metric] for metric in metrics]
+
+
+def _cells(result: Result, metrics: Sequence[str] = MAIN_METRICS) -> list[str]:
+    return [f"{result[metric]:.{2 if metric == 'silog' else 3}f}" for metric in metrics]
