@@ -29,6 +29,7 @@ _HOMES = {
     "check_data": "api.data",
     "prepare_data": "api.data",
     "download_data": "api.data",
+    "data_cache": "api.data",
 }
 __all__ = list(_HOMES)
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from distill_depth.data.frames import DataSet, spread
+from distill_depth.data.frames import DataSet, Frame, spread
 from distill_depth.data.registration import Registration, judge, placement_scores
+from distill_depth.data.store import cached_rows
+from distill_depth.data.threads import in_threads
 from distill_depth.errors import UserError
 from distill_depth.progress import say
 
@@ -28,6 +30,13 @@ def preflight(dataset: DataSet) -> None:
             say(f"Warning: {warning} `distill-depth data check` lists them.")
     if len(dataset.split("train")) < 2 and not dataset.splits.get("val"):
         raise UserError(f"{dataset.name} has one frame. Training and validation need one each.")
+    if not dataset.live:
+        _read_once(dataset.splits.get("val", ()))
+
+
+def is_plausible(dataset: DataSet, median: float) -> bool:
+    low = PLAUSIBLE_METRES[0] if dataset.min_depth is None else dataset.min_depth
+    return dataset.relative or low <= median <= (dataset.max_depth or PLAUSIBLE_METRES[1])
 
 
 def unit_problems(dataset: DataSet, medians: Sequence[float]) -> Iterator[str]:
@@ -38,8 +47,7 @@ def unit_problems(dataset: DataSet, medians: Sequence[float]) -> Iterator[str]:
         yield f"{dataset.name} has no valid depth: every pixel is a hole. Check {cause}."
         return
     median = float(np.median(medians))
-    low = PLAUSIBLE_METRES[0] if dataset.min_depth is None else dataset.min_depth
-    if not dataset.relative and not low <= median <= (dataset.max_depth or PLAUSIBLE_METRES[1]):
+    if not is_plausible(dataset, median):
         yield (
             f"{dataset.name} has a median depth of {median:.4g} m, which looks like a unit "
             "mistake. Set depth_scale to the stored value per metre (1000 for millimetres), or, "
@@ -54,6 +62,16 @@ def registration_problems(dataset: DataSet, registration: Registration) -> Itera
             "Align depth to the colour camera (on a RealSense, with rs.align). If the contact "
             "sheet of `data check` shows that it fits, put 'registered: true' in dataset.yaml."
         )
+
+
+def _read_once(frames: Sequence[Frame]) -> None:
+    """Caching reads every training frame early; a bad validation frame would show only later."""
+
+    def compute(positions: Sequence[int]) -> dict[str, np.ndarray]:
+        read = in_threads(lambda position: len(frames[position].read().rgb), positions)
+        return {"height": np.fromiter(read, np.int32)}
+
+    cached_rows("checks", {}, [frame.key for frame in frames], compute, batch_size=64)
 
 
 def _warnings(dataset: DataSet) -> Iterator[str]:

@@ -3,9 +3,10 @@
 import hashlib
 import os
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -51,6 +52,9 @@ class Frame(ABC):
         own = [getattr(self, name) for name in self.__match_args__[2:]]
         description = repr((type(self).__name__, own, [file_stamp(file) for file in self.files]))
         return hashlib.blake2b(description.encode(), digest_size=16).hexdigest()
+
+
+AnyFrame = TypeVar("AnyFrame", bound=Frame)
 
 
 @dataclass
@@ -100,7 +104,18 @@ def groups(frames: Sequence[Frame]) -> list[int]:
     ]
 
 
-def spread(frames: Sequence[Frame], most: int) -> list[Frame]:
+def named_uniquely(frames: Sequence[Frame]) -> list[Frame]:
+    """The second frame of a name gets ~2 after it, and so on."""
+    seen: Counter[str] = Counter()
+    renamed = []
+    for frame in frames:
+        seen[frame.name] += 1
+        count = seen[frame.name]
+        renamed.append(frame if count == 1 else replace(frame, name=f"{frame.name}~{count}"))
+    return renamed
+
+
+def spread(frames: Sequence[AnyFrame], most: int) -> list[AnyFrame]:
     """At most `most` frames, evenly spaced."""
     count = min(most, len(frames))
     return [frames[(2 * step + 1) * len(frames) // (2 * count)] for step in range(count)]

@@ -3,14 +3,13 @@
 import math
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from distill_depth.data.depth_files import Units
-from distill_depth.data.frames import SPLITS, DataSet, Frame
+from distill_depth.data.frames import SPLITS, DataSet, Frame, named_uniquely
 from distill_depth.data.layouts import kitti, lists, manifest, nyu, paired, sun, tum
 from distill_depth.data.layouts.source import Source
 from distill_depth.data.pictures import PICTURE_SUFFIXES
@@ -79,7 +78,7 @@ def _open_path(path: Path, depth_scale: float | None) -> DataSet:
         dataset = manifest.read_manifest(file, source, _recognise)
     else:
         dataset = _recognise(source)
-    splits = {split: _named_uniquely(frames) for split, frames in dataset.splits.items()}
+    splits = {split: named_uniquely(frames) for split, frames in dataset.splits.items()}
     return replace(dataset, name=str(path), splits=splits)
 
 
@@ -99,17 +98,6 @@ def _recognise(source: Source) -> DataSet:
         f"The data set {source.path} is empty: it has {found} no colour and depth files that pair "
         "up. Put rgb/ beside depth/ with matching file names, or list the pairs in a text file."
     )
-
-
-def _named_uniquely(frames: Sequence[Frame]) -> Sequence[Frame]:
-    """A picture that is listed twice gets ~2 after its name the second time."""
-    seen: Counter[str] = Counter()
-    renamed = []
-    for frame in frames:
-        seen[frame.name] += 1
-        count = seen[frame.name]
-        renamed.append(frame if count == 1 else replace(frame, name=f"{frame.name}~{count}"))
-    return renamed
 
 
 def _with_validation(dataset: DataSet) -> DataSet:

@@ -10,6 +10,8 @@ import cv2
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_AHEAD = 8
+
 
 def core_count() -> int:
     """The cores that this process may use, which in a container is not all of the machine's."""
@@ -18,7 +20,7 @@ def core_count() -> int:
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map`, in order, holding only a few results at a time."""
-    threads = min(core_count(), 16)
+    threads = core_count()
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(items), 32 * threads):
-            yield from pool.map(work, items[start : start + 32 * threads])
+        for start in range(0, len(items), _AHEAD * threads):
+            yield from pool.map(work, items[start : start + _AHEAD * threads])

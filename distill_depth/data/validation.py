@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from distill_depth.data.frames import Frame, groups, spread
+from distill_depth.data.frames import AnyFrame, groups, spread
 
 SHARE = 0.1
 MOST_FRAMES = 500
@@ -12,7 +12,7 @@ MOST_FRAMES = 500
 WANTED_GROUPS = 8
 
 
-def carve_validation(frames: Sequence[Frame]) -> tuple[list[Frame], list[Frame]]:
+def carve_validation(frames: Sequence[AnyFrame]) -> tuple[list[AnyFrame], list[AnyFrame]]:
     """Training and validation frames that share no scene or block. Needs two frames or more."""
     group_of = groups(frames)
     sizes = np.bincount(group_of)
