@@ -70,7 +70,7 @@ def frame_tiles(
     truth = _shrunk(truth, size) / np.maximum(measured, 1e-6)
     prediction = _shrunk(prediction, size).clip(1e-6)
     error = np.abs(prediction - truth) / truth.clip(1e-6) * (measured > 0)
-    heat = cv2.convertScaleAbs(error.clip(0, BRIGHTEST_ERROR), alpha=255 / WHITE_ERROR)
+    heat = cv2.convertScaleAbs(error.clip(0, BRIGHTEST_ERROR), alpha=255 / BRIGHTEST_ERROR)
     return Tiles(
         _shrunk(sample.rgb, size),
         colourise(truth, near, far),

@@ -13,7 +13,7 @@ COLUMNS = ("name", "scene", "data", "split", "protocol", "pixels", *METRICS)
 
 
 def prepare_table(path: Path) -> None:
-    """Fail before the scoring if the table has no place, or would replace, say, a list of frames."""
+    """Fail before the scoring if the table has no place, or would replace a list of frames."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists():
         with path.open(encoding="utf-8-sig", errors="replace") as existing:
