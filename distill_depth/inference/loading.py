@@ -39,4 +39,6 @@ def load(model: Model, device: str | None = None, runtime: str | None = None) ->
     from distill_depth.models.checkpoint import load_checkpoint
 
     checkpoint = load_checkpoint(path)
-    return TorchPredictor(checkpoint.network, checkpoint.card, device)
+    predictor = TorchPredictor(checkpoint.network, checkpoint.card, device)
+    predictor.trained_on = checkpoint.frames
+    return predictor

@@ -1,14 +1,30 @@
 """Making a network faster for inference without changing its answers."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from distill_depth.models.hardware import autocast_dtype
+
 TOLERANCE = 1e-3
 """The largest relative difference from plain fp32 that a faster form of a network may have."""
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """Eval mode for a while; frozen parts that were already in it stay so afterwards."""
+    training = [module for module in network.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
 
 
 def relative_difference(values: Tensor, reference: Tensor) -> float:
@@ -54,11 +70,12 @@ def fold_batch_norm(network: nn.Module, example: Sequence[Tensor]) -> nn.Module:
 @torch.no_grad()
 def fastest_safe_precision(network: nn.Module, example: Sequence[Tensor]) -> torch.dtype:
     """The device's native half precision if it stays within the tolerance, or else fp32."""
-    device = example[0].device.type
-    if device == "cpu" and not torch.cpu._is_avx512_bf16_supported():
+    device = example[0].device
+    # fp16 has three more bits than bf16, and without gradients its range is enough.
+    half = autocast_dtype(device) if device.type == "cpu" else torch.float16
+    if half is None:
         return torch.float32
-    half = torch.bfloat16 if device == "cpu" else torch.float16
     reference = network(*example)
-    with torch.autocast(device, half):
+    with torch.autocast(device.type, half):
         difference = relative_difference(network(*example), reference)
     return half if difference < TOLERANCE / 2 else torch.float32

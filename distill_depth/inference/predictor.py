@@ -22,11 +22,17 @@ MAX_ASPECT = 16
 
 class Predictor(ABC):
     card: ModelCard
+    trained_on: Sequence[str] = ()
+    """Names of the training frames, where they are known."""
 
     @property
     @abstractmethod
     def identity(self) -> str:
         """A digest of the weights, for caches."""
+
+    def cost(self) -> dict[str, int]:
+        """`parameters` and `macs` for one picture, if there is a network to count."""
+        return {}
 
     @abstractmethod
     def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
@@ -100,17 +106,20 @@ def checked_intrinsics(values: Sequence[float]) -> Intrinsics:
     return Intrinsics(*map(float, values))
 
 
-def same_aspect(size: Sequence[float], other: Sequence[float]) -> bool:
-    """Whether stretching one size to the other is too slight to matter, as 480x640 to 128x160."""
-    return abs(math.log(size[0] * other[1] / (size[1] * other[0]))) < 0.07
+def elongation(card: ModelCard, size: Sequence[float]) -> float:
+    """How many times taller than a training picture of the same width a picture of `size` is.
+
+    A few percent count as none: stretching that little does less harm than another input size.
+    """
+    ratio = (card.aspect or card.size[1] / card.size[0]) * size[0] / size[1]
+    return 1.0 if abs(math.log(ratio)) < 0.04 else ratio
 
 
-def network_size(trained: tuple[int, int], picture: Sequence[float]) -> tuple[int, int]:
+def network_size(card: ModelCard, size: Sequence[float]) -> tuple[int, int]:
     """The size to run at: the trained width, which fixes the camera, and the picture's aspect."""
-    if same_aspect(trained, picture):
-        return trained
+    height, width = card.size
     # Encoders halve the picture five times.
-    return max(round(trained[1] * picture[0] / picture[1]), min(32, trained[0])), trained[1]
+    return max(round(height * elongation(card, size)), min(32, height)), width
 
 
 def _checked_picture(rgb: np.ndarray) -> np.ndarray:

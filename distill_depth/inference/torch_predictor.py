@@ -1,18 +1,17 @@
 """Predictions from a torch network."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from distill_depth.card import ModelCard
-from distill_depth.errors import UserError
-from distill_depth.inference.optimising import fastest_safe_precision, fold_batch_norm
+from distill_depth.inference.cost import network_cost
+from distill_depth.inference.optimising import evaluating, fastest_safe_precision, fold_batch_norm
 from distill_depth.inference.predictor import Predictor, network_size
 from distill_depth.inference.resizing import enlarge, shrink
+from distill_depth.models.hardware import keep_freed_memory, pick_device
 
 
 class TorchPredictor(Predictor):
@@ -32,6 +31,7 @@ class TorchPredictor(Predictor):
         self.network, self.card = network, card
         self.precision = torch.float32
         if optimise:
+            keep_freed_memory()
             self.device = pick_device(device)
             example = example_inputs(card, self.device)
             self._runner = fold_batch_norm(network.to(self.device).eval(), example)
@@ -45,9 +45,12 @@ class TorchPredictor(Predictor):
     def identity(self) -> str:
         return weights_digest(self.network, self.card)
 
+    def cost(self) -> dict[str, int]:
+        return network_cost(self.network, self.card)
+
     @torch.no_grad()
     def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
-        image = shrink(torch.tensor(rgb)[None], network_size(self.card.size, rgb.shape))
+        image = shrink(torch.tensor(rgb)[None], network_size(self.card, rgb.shape))
         inputs = [image.to(self.device, memory_format=torch.channels_last)]
         if depth is not None:
             inputs.append(torch.from_numpy(depth)[None, None].to(self.device))
@@ -60,29 +63,6 @@ class TorchPredictor(Predictor):
         return enlarge(prediction.float(), *rgb.shape[:2])[0].cpu().numpy()
 
 
-def pick_device(name: str | torch.device | None = None) -> torch.device:
-    """The named device, or by default CUDA, MPS or the CPU, whichever there is."""
-    if name is None or name == "auto":
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(f"The device '{name}' cannot be used: {error}") from error
-
-
-@contextmanager
-def evaluating(network: nn.Module) -> Iterator[None]:
-    """Eval mode for a while; frozen parts that were already in it stay so afterwards."""
-    training = [module for module in network.modules() if module.training]
-    for module in training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True
-
-
 def example_inputs(card: ModelCard, device: torch.device) -> list[Tensor]:
     """A fixed blotchy picture, with depth if the model takes any, to try a network on."""
     blotches = torch.rand(1, 4, 12, 16, generator=torch.Generator().manual_seed(0))
@@ -92,7 +72,7 @@ def example_inputs(card: ModelCard, device: torch.device) -> list[Tensor]:
 
 
 def weights_digest(network: nn.Module, card: ModelCard) -> str:
-    digest = hashlib.sha256(repr((card.size, card.focal, card.relative)).encode())
+    digest = hashlib.sha256(repr((card.size, card.aspect, card.focal, card.relative)).encode())
     for name, tensor in network.state_dict().items():
         digest.update(name.encode())
         digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)

@@ -1,0 +1,174 @@
+"""The folder that `label` fills. A frame's depth file is its own record of being finished."""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import yaml
+
+from distill_depth.data.folders import list_files
+from distill_depth.data.frames import DataSet, Frame, Sample
+from distill_depth.data.pictures import write_picture
+from distill_depth.errors import UserError
+from distill_depth.files import replacing
+from distill_depth.inference.pipeline import in_background
+from distill_depth.inference.predictor import Predictor
+from distill_depth.inference.stored import LARGEST_STORED, encode_png, png_notes, png_scale
+from distill_depth.progress import counting, say
+
+LONGEST_SIDE = 1920
+"""Larger pictures are shrunk to this, which is still far more than any network here sees."""
+_SETTINGS = "label.json"
+_RELATIVE_SCALE = 60_000
+
+
+class _Entry(NamedTuple):
+    split: str
+    frame: Frame
+    stem: str
+
+    @property
+    def colour(self) -> str:
+        lossless = any(str(file).lower().endswith(".png") for file in self.frame.files[:1])
+        return f"rgb/{self.stem}.{'png' if lossless else 'jpg'}"
+
+    @property
+    def depth(self) -> str:
+        return f"depth/{self.stem}.png"
+
+
+class LabelFolder:
+    def __init__(self, path: Path, teacher: Predictor, source: DataSet, complete: bool) -> None:
+        self.path, self.teacher, self.source, self.complete = path, teacher, source, complete
+        self._entries = list(_entries(source))
+        self._failed: dict[str, str] = {}
+        self._claim()
+
+    def fill(self, rank: int = 0, processes: int = 1) -> dict[str, Any]:
+        """Label this process's share. The first then takes what is left, and writes the lists."""
+        queue = self._entries[rank::processes]
+        if rank == 0:
+            queue += [entry for at, entry in enumerate(self._entries) if at % processes][::-1]
+        new = too_far = 0
+        with counting("Labelling", len(queue)) as advance:
+
+            def labelled() -> Iterator[tuple[_Entry, Sample]]:
+                for entry, reading in zip(queue, in_background(self._read, queue), strict=True):
+                    try:
+                        if sample := reading.result():
+                            yield entry, self._label(sample)
+                    except UserError as error:
+                        self._failed[entry.frame.name] = str(error)
+                        say(f"Left out {entry.frame.name}: {error}")
+                    advance(1)
+
+            for writing in in_background(lambda pair: self._write(*pair), labelled()):
+                new, too_far = new + 1, too_far + writing.result()
+        if too_far:
+            say(f"In {too_far} frames, depth past {LARGEST_STORED / self.scale:g} m became holes.")
+        if rank == 0:
+            self._write_lists()
+        frames = len(self._entries) - len(self._failed)
+        return {"out": self.path, "frames": frames, "new": new, "failed": self._failed}
+
+    def _claim(self) -> None:
+        """Take an empty folder, or one that the same teacher began."""
+        wanted = {"teacher": self.teacher.identity, "depth input": self.complete}
+        # A hidden scratch file is all that an early crash leaves.
+        in_use = self.path.exists() and list_files(self.path)
+        if (file := self.path / _SETTINGS).is_file():
+            settings = json.loads(file.read_text())
+            for key, value in wanted.items():
+                if settings[key] != value:
+                    raise UserError(
+                        f"{self.path} was labelled with another {key}. Choose a new --out."
+                    )
+            self.scale: float = settings["depth_scale"]
+            return
+        if in_use:
+            raise UserError(f"{self.path} is not empty, and `label` did not write it.")
+        self.scale = _RELATIVE_SCALE if self.teacher.card.relative else png_scale(self._farthest())
+        self.path.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as scratch:
+            scratch.write_text(json.dumps({**wanted, "depth_scale": self.scale}))
+
+    def _farthest(self) -> float:
+        """The range that the PNGs must reach, with room for longer lenses."""
+        _, farthest = self.teacher.card.depth_range or (0, 0)
+        if self.complete or not farthest:
+            first = self._label(self._entries[0].frame.read()).depth
+            farthest = max(farthest, float(np.max(first)))  # type: ignore[arg-type]
+        return max(3 * farthest, self.source.max_depth or 0)
+
+    def _read(self, entry: _Entry) -> Sample | None:
+        """None for a frame that is finished, and whose source has not changed since."""
+        labelled = png_notes(self.path / entry.depth).get("source") == entry.frame.key
+        return None if labelled and (self.path / entry.colour).is_file() else entry.frame.read()
+
+    def _label(self, sample: Sample) -> Sample:
+        rgb, measured = sample.rgb, sample.depth if self.complete else None
+        if (zoom := LONGEST_SIDE / max(rgb.shape)) < 1:
+            rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        depth = self.teacher.predict(rgb, measured, focal=sample.focal)
+        if measured is not None:
+            depth = np.where(measured > 0, measured, cv2.resize(depth, measured.shape[::-1]))
+        if self.teacher.card.relative:
+            depth = (depth - depth.min()) / (np.ptp(depth) or 1)
+        # An unknown camera was taken to be the teacher's, so the labels are for that one.
+        return Sample(rgb, depth, sample.focal or self.teacher.card.focal)
+
+    def _write(self, entry: _Entry, sample: Sample) -> bool:
+        """Returns whether any depth was too far to store."""
+        rgb, depth, focal = sample
+        assert depth is not None
+        for file in (entry.colour, entry.depth):
+            (self.path / file).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self.path / entry.colour) as scratch:
+            write_picture(scratch, rgb)
+        fx = f"{focal * rgb.shape[1]:.4f}" if focal else ""
+        with replacing(self.path / entry.depth) as scratch:
+            scratch.write_bytes(encode_png(depth, self.scale, source=entry.frame.key, fx=fx))
+        return bool(depth.max() * self.scale > LARGEST_STORED)
+
+    def _write_lists(self) -> None:
+        rows: dict[str, list[tuple[str, ...]]] = {}
+        scenes: dict[str, int] = {}
+        for entry in self._entries:
+            if entry.frame.name not in self._failed:
+                fx, scene = png_notes(self.path / entry.depth)["fx"], entry.frame.scene
+                number = f"scene{scenes.setdefault(scene, len(scenes))}" if scene else ""
+                rows.setdefault(entry.split, []).append((entry.colour, entry.depth, fx, number))
+        if not rows:
+            raise UserError(f"No frame of {self.source.name} could be labelled.")
+        for split, lines in rows.items():
+            with (
+                replacing(self.path / f"{split}.csv") as scratch,
+                scratch.open("w", encoding="utf-8", newline="") as file,
+            ):
+                csv.writer(file).writerows([("rgb", "depth", "fx", "scene"), *lines])
+        manifest: dict[str, Any] = {split: f"{split}.csv" for split in rows}
+        manifest |= {"depth_scale": self.scale, "model_labelled": True}
+        if self.teacher.card.relative:
+            manifest["relative"] = True
+        elif self.source.protocol:
+            manifest["protocol"] = self.source.protocol
+        with replacing(self.path / "dataset.yaml") as scratch:
+            scratch.write_text(yaml.safe_dump(manifest, sort_keys=False))
+
+
+def _entries(source: DataSet) -> Iterator[_Entry]:
+    """Each frame with a file name of its own that stays inside the folder."""
+    seen: Counter[str] = Counter()
+    for split, frames in source.splits.items():
+        for frame in frames:
+            parts = frame.name.removeprefix("rgb/").strip("/").split("/")
+            stem = "/".join(re.sub(r"^\W|[^\w.-]", "_", part) or "_" for part in parts)
+            seen[stem.casefold()] += 1
+            repeat = seen[stem.casefold()]
+            yield _Entry(split, frame, stem if repeat == 1 else f"{stem}~{repeat}")

@@ -1,0 +1,84 @@
+"""From a torch network to one self-contained ONNX graph: bytes in, metres out."""
+
+import json
+import logging
+import warnings
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from distill_depth import __version__
+from distill_depth.camera import fov_from_focal
+from distill_depth.errors import UserError
+from distill_depth.inference.exported import METADATA_KEY, ExportNotes
+from distill_depth.inference.resizing import enlarge, shrink
+
+OPSET = 18
+
+
+class Deployed(nn.Module):
+    """uint8 RGB (B, H, W, 3) to metres (B, H, W), with the network at one fixed `size`."""
+
+    def __init__(
+        self, network: nn.Module, size: tuple[int, int], factor: float = 1.0, static: bool = False
+    ) -> None:
+        super().__init__()
+        self.network, self.size, self.factor, self.static = network, size, factor, static
+
+    def forward(self, image: Tensor) -> Tensor:
+        _, height, width, _ = image.shape
+        # TensorRT takes uint8 only straight into a Cast; elsewhere it is quicker to sample first.
+        small = shrink(image.float() if self.static else image, self.size)
+        return enlarge(self.network(small) * self.factor, height, width)
+
+
+def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProto:
+    """Trace at `picture_size`, which is the graph's only size if `deployed` is static."""
+    example = torch.zeros(1 if deployed.static else 2, *picture_size, 3, dtype=torch.uint8)
+    free = None if deployed.static else ({0: "batch", 1: "height", 2: "width"},)
+    # The exporter's remarks are about its own insides.
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                deployed.eval(),
+                (example,),
+                input_names=["image"],
+                output_names=["depth"],
+                dynamic_shapes=free,
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UserError(f"This network cannot be written as ONNX: {cause}") from error
+    finally:
+        logging.disable(logging.NOTSET)
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # These hold stack traces, with the paths of this machine.
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+    del graph.value_info[:]
+    # Opset 18 needs no newer file format, and older runtimes refuse one.
+    model.ir_version = 8
+    model.producer_name, model.producer_version = "distill-depth", __version__
+    return model
+
+
+def describe(model: onnx.ModelProto, notes: ExportNotes) -> None:
+    """Store `notes`, and beside them the main facts in plain keys for other programs."""
+    card = notes.card
+    camera = card.focal and {"fx_over_width": card.focal, "fov": fov_from_focal(card.focal)}
+    properties = {
+        "input": "uint8 RGB (batch, height, width, 3)",
+        "units": "relative inverse depth" if card.relative else "metres",
+        "camera": json.dumps(camera),
+        "depth_range": json.dumps(card.depth_range),
+        "scores": json.dumps(card.scores),
+        "opset": str(OPSET),
+        METADATA_KEY: notes.model_dump_json(),
+    }
+    onnx.helper.set_model_props(model, properties)

@@ -1,0 +1,123 @@
+"""Running `predict`'s jobs. Decoding and writing go on in threads while the network works."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from distill_depth.data.pictures import decode_picture, read_header
+from distill_depth.data.threads import core_count
+from distill_depth.errors import UserError
+from distill_depth.inference.colours import Preview, typical_range
+from distill_depth.inference.jobs import Job
+from distill_depth.inference.outputs import Camera, OutputFolder
+from distill_depth.inference.pipeline import in_background, prefetched
+from distill_depth.inference.predictor import Predictor
+from distill_depth.progress import counting, say
+
+
+class _Picture(NamedTuple):
+    job: Job
+    camera: Camera
+    rgb: np.ndarray
+    depth: np.ndarray
+
+
+def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder) -> dict[str, str]:
+    """Returns what went wrong, by input."""
+    failed = {}
+
+    def read(job: Job) -> tuple[np.ndarray, Camera]:
+        header = read_header(str(job.source))
+        rgb = decode_picture(str(job.source), header)
+        return rgb, folder.camera_for(job, rgb.shape, header.focal)
+
+    def predicted() -> Iterator[_Picture]:
+        for job, reading in zip(jobs, in_background(read, jobs, threads, threads), strict=True):
+            try:
+                rgb, camera = reading.result()
+                yield _Picture(job, camera, rgb, _predict(predictor, job, rgb, camera))
+            except UserError as error:
+                failed[job.origin] = str(error)
+                say(str(error))
+            advance(1)
+
+    def write(picture: _Picture) -> None:
+        job, camera, rgb, depth = picture
+        folder.begin(job, camera)
+        for kind in job.formats or ["png"]:
+            folder.save_depth(job.stem, kind, rgb, depth, camera)
+        preview = Preview(*typical_range(depth), depth.shape[1], folder.card.relative)(depth)
+        bgr = cv2.cvtColor(preview, cv2.COLOR_RGB2BGR)
+        folder.save(job.preview, cv2.imencode(".jpg", bgr)[1].tobytes())
+
+    threads = min(core_count(), 4)
+    with counting("Predicting", len(jobs)) as advance:
+        for writing in in_background(write, predicted(), threads, threads):
+            writing.result()
+    return failed
+
+
+def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int | None) -> int:
+    """Returns the number of frames. What was done before a break or Ctrl-C is kept."""
+    from distill_depth.inference.streams import h264_writer, open_camera, open_video_file
+
+    with ExitStack() as stack:
+        source = job.source
+        stream = stack.enter_context(
+            open_video_file(source) if isinstance(source, Path) else open_camera(source)
+        )
+        frames = stack.enter_context(closing(prefetched(itertools.islice(stream.frames, most))))
+        start, first = next(frames)
+        camera = folder.camera_for(job, first.shape)
+        scale = folder.expected_range(camera) or typical_range(
+            _predict(predictor, job, first, camera)
+        )
+        preview = Preview(*scale, first.shape[1], folder.card.relative)
+        folder.begin(job, camera)
+        if job.formats:
+            (folder.path / job.stem).mkdir(exist_ok=True)
+        encode = stack.enter_context(
+            h264_writer(folder.path / job.preview, first.shape, stream.rate)
+        )
+        advance = stack.enter_context(counting(job.stem, most or stream.count))
+        written = 0
+
+        def write(frame: tuple[float, np.ndarray, np.ndarray]) -> None:
+            nonlocal written
+            seconds, rgb, depth = frame
+            encode(seconds - start, preview(depth))
+            for kind in job.formats:
+                folder.save_depth(f"{job.stem}/{written:06d}", kind, rgb, depth, camera)
+            written += 1
+            advance(1)
+
+        predicted = (
+            (seconds, rgb, _predict(predictor, job, rgb, camera))
+            for seconds, rgb in itertools.chain([(start, first)], frames)
+        )
+        try:
+            with closing(in_background(write, predicted)) as writings:
+                for writing in writings:
+                    writing.result()
+        except (UserError, KeyboardInterrupt) as stop:
+            if written:
+                stack.close()
+            # Ctrl-C is how a camera is meant to end.
+            if isinstance(source, Path) or isinstance(stop, UserError):
+                raise
+    return written
+
+
+def _predict(predictor: Predictor, job: Job, rgb: np.ndarray, camera: Camera) -> np.ndarray:
+    try:
+        depth = predictor.predict(rgb, focal=camera.focal)
+    except UserError as error:
+        raise UserError(f"{job.origin}: {error}") from error
+    if not np.isfinite(depth.max()):
+        raise UserError(f"{job.origin}: the model's output is not finite.")
+    return depth
