@@ -9,7 +9,7 @@ from distill_depth.data.opening import open_data
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import assess, select
 from distill_depth.evaluation.comparison import Entry, costs, gains, with_controls
-from distill_depth.evaluation.runs import read_run, trained_frames
+from distill_depth.evaluation.runs import read_run
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.predictor import Predictor
 
@@ -46,7 +46,7 @@ def compare(
             name,
             read_run(model),
             predictors[name],
-            assess(predictors[name], selections, trained_frames(model), align=align),
+            assess(predictors[name], selections, align=align),
         )
         for name, model in models.items()
     ]

@@ -9,7 +9,6 @@ from distill_depth.data.opening import open_data
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import assess, select
 from distill_depth.evaluation.picture_table import prepare_table, write_table
-from distill_depth.evaluation.runs import trained_frames
 from distill_depth.evaluation.scoring import DepthInput
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.stored import StoredPredictions
@@ -53,7 +52,6 @@ def evaluate(
     assessment = assess(
         load(model, device, runtime),
         selections,
-        trained_frames(model),
         depth_input=depth_input,
         align=align,
         mirror=mirror,

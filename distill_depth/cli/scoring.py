@@ -93,10 +93,10 @@ def evaluate(
         print(json.dumps(result))
         return
     print(f"{model or predictions} on {tables.scope(result)}")
-    _print_table(tables.metric_rows(result))
-    _print_table(tables.part_rows(result))
-    _print_table(tables.band_rows(result))
-    _print_paragraphs(f"Note: {note}" for note in result["notes"])
+    print_table(tables.metric_rows(result))
+    print_table(tables.part_rows(result))
+    print_table(tables.band_rows(result))
+    print_paragraphs(f"Note: {note}" for note in result["notes"])
 
 
 def compare(
@@ -133,14 +133,14 @@ def compare(
 
 def print_comparison(result: dict[str, Any]) -> None:
     print(tables.scope(result))
-    _print_table(tables.run_rows(result["runs"]))
-    _print_paragraphs(f"{tables.pair(gain)}. {gain['summary']}" for gain in result["gains"])
-    _print_paragraphs(f"Note: {note}" for note in tables.comparison_notes(result["runs"]))
+    print_table(tables.run_rows(result["runs"]))
+    print_paragraphs(f"{tables.pair(gain)}. {gain['summary']}" for gain in result["gains"])
+    print_paragraphs(f"Note: {note}" for note in tables.comparison_notes(result["runs"]))
     if result["report"]:
         print(f"\nReport: {result['report']}")
 
 
-def _print_table(rows: tables.Rows) -> None:
+def print_table(rows: tables.Rows) -> None:
     if len(rows) < 2:
         return
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
@@ -149,7 +149,7 @@ def _print_table(rows: tables.Rows) -> None:
         print(name.ljust(first), *map(str.rjust, cells, widths), sep="  ")
 
 
-def _print_paragraphs(paragraphs: Iterable[str]) -> None:
+def print_paragraphs(paragraphs: Iterable[str]) -> None:
     for paragraph in paragraphs:
         print(f"\n{paragraph}")
 

@@ -2,12 +2,15 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from distill_depth.data.frames import DataSet, Frame
+import numpy as np
+
+from distill_depth.data.check import unit_problems
+from distill_depth.data.frames import DataSet, Frame, spread
 from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import choose_alignment
 from distill_depth.evaluation.protocols import PROTOCOLS
@@ -47,10 +50,17 @@ def select(dataset: DataSet, split: str | None, protocol: str | None) -> list[Se
         every = [frame for frames in part.splits.values() for frame in frames]
         rules = protocol_name(part, protocol)
         PROTOCOLS[rules]  # A misspelt name fails here, before any model is loaded.
-        selections.append(
-            Selection(part, name, rules, every if name == "all" else part.split(name))
-        )
+        frames = every if name == "all" else part.split(name)
+        _check_units(part, frames)
+        selections.append(Selection(part, name, rules, frames))
     return selections
+
+
+def _check_units(dataset: DataSet, frames: Sequence[Frame]) -> None:
+    depths = [frame.read().depth for frame in spread(frames, 5)]
+    medians = [float(np.median(d[d > 0])) for d in depths if d is not None and d.any()]
+    if medians and (problem := next(unit_problems(dataset, medians), None)):
+        raise UserError(problem)
 
 
 @dataclass
@@ -62,7 +72,6 @@ class Assessment:
 def assess(
     predictor: Predictor,
     selections: Sequence[Selection],
-    trained_on: Collection[str] = (),
     *,
     depth_input: DepthInput | None = None,
     align: str | None = None,
@@ -97,7 +106,7 @@ def assess(
 
     scores = [entry.score for entry in scored]
     # Training on a mix puts a number before the names that clash.
-    seen = {*trained_on, *(re.sub(r"^\d+/", "", name) for name in trained_on)}
+    seen = {*predictor.trained_on, *(re.sub(r"^\d+/", "", name) for name in predictor.trained_on)}
     result = _headline(selections, scores) | {
         "depth_input": depth_input,
         "align": align,

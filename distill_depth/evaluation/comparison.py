@@ -57,23 +57,11 @@ def costs(entries: Sequence[Entry]) -> list[dict[str, Any]]:
         depth = given_depth(sample.depth, entry.assessment.result["depth_input"], frame.name)
         calls[entry.name] = partial(entry.predictor.predict_frame, frame.name, sample, depth)
     times = time_side_by_side(calls, TIMING_SECONDS)
+    unknown = {"parameters": None, "macs": None}
     return [
-        _size(entry.predictor) | {"latency_ms": times[entry.name]["median_ms"]} for entry in entries
+        unknown | entry.predictor.cost() | {"latency_ms": times[entry.name]["median_ms"]}
+        for entry in entries
     ]
-
-
-def _size(predictor: Predictor) -> dict[str, Any]:
-    if notes := getattr(predictor, "notes", None):
-        return {"parameters": notes.parameters, "macs": notes.macs}
-    from distill_depth.inference.cost import count_macs, count_parameters
-    from distill_depth.inference.torch_predictor import TorchPredictor
-
-    network = getattr(predictor, "network", None)
-    macs = None
-    if isinstance(predictor, TorchPredictor):
-        card = predictor.card
-        macs = count_macs(predictor.network, card.size, card.depth_input == "required")
-    return {"parameters": network and count_parameters(network), "macs": macs}
 
 
 def gains(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Any
 import yaml
 
 from distill_depth.errors import UserError
-from distill_depth.inference.loading import Model, is_export
+from distill_depth.inference.loading import Model
 from distill_depth.inference.predictor import Predictor
+from distill_depth.recipe_files import flatten
 
 # A gain is the teacher's only if student and control agree on all of these.
 _MATCHED_FACTS = ("split", "seed", "steps", "init")
@@ -53,8 +53,17 @@ class RunRecord:
         found = [
             f"{run.folder.name} is unfinished" for run in (self, other) if not run.facts["finished"]
         ]
-        found += _unequal(self.facts, other.facts, _MATCHED_FACTS)
-        return found + _unequal(self.settings, other.settings, _MATCHED_SETTINGS)
+        ours, theirs = self._matched(), other._matched()
+        for key in ours | theirs:
+            if (mine := ours.get(key)) != (others := theirs.get(key)):
+                found.append(
+                    "split differs" if key == "split" else f"{key} is {mine} against {others}"
+                )
+        return found
+
+    def _matched(self) -> dict[str, Any]:
+        facts = {key: self.facts.get(key) for key in _MATCHED_FACTS}
+        return facts | flatten({key: self.settings.get(key) for key in _MATCHED_SETTINGS})
 
 
 def read_run(model: Model) -> RunRecord | None:
@@ -68,26 +77,3 @@ def read_run(model: Model) -> RunRecord | None:
         return RunRecord(folder, {"finished": False, **facts}, {**settings})
     except (ValueError, TypeError, yaml.YAMLError) as error:
         raise UserError(f"run.json or config.yaml in {folder} is damaged: {error}") from error
-
-
-def trained_frames(model: Model) -> list[str]:
-    """Names of the frames that a model trained on. Only checkpoints keep them."""
-    if isinstance(model, Predictor) or is_export(model) or os.fspath(model).startswith("hf:"):
-        return []
-    from distill_depth.models.checkpoint import load_checkpoint
-
-    return load_checkpoint(Path(model).expanduser()).frames
-
-
-def _unequal(
-    ours: dict[str, Any], theirs: dict[str, Any], keys: Sequence[str], prefix: str = ""
-) -> list[str]:
-    found = []
-    for key in keys:
-        mine, other = ours.get(key), theirs.get(key)
-        if isinstance(mine, dict) and isinstance(other, dict):
-            found += _unequal(mine, other, list(mine | other), f"{prefix}{key}.")
-        elif mine != other:
-            values = "differs" if key == "split" else f"is {mine} against {other}"
-            found.append(f"{prefix}{key} {values}")
-    return found

@@ -15,6 +15,7 @@ from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import aligned, choose_alignment
 from distill_depth.evaluation.metrics import METRICS, depth_metrics
 from distill_depth.evaluation.protocols import PROTOCOLS
+from distill_depth.inference.pipeline import prefetched
 from distill_depth.inference.predictor import Predictor
 
 DepthInput = str | int
@@ -52,8 +53,9 @@ def score_frames(
     align = choose_alignment(align, predictor.card.relative, dataset.relative)
     farthest = rules.max_depth if math.isfinite(rules.max_depth) else dataset.max_depth
     scores = []
-    for frame in frames:
-        sample = frame.read()
+    samples = ((frame, frame.read()) for frame in frames)
+    # A live Dataset may draw random numbers, which another thread would make unrepeatable.
+    for frame, sample in samples if dataset.live else prefetched(samples):
         if sample.depth is None:
             continue
         truth = rules.crop(scored_truth(sample.depth, dataset.relative))

@@ -11,12 +11,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from distill_depth.progress import say
+from distill_depth.recipe_files import flatten
 
 # Seconds that `close` waits. A local database always answers, however slowly on a busy machine.
 SERVER_PATIENCE = 15.0
@@ -43,7 +44,7 @@ class Tracker:
         self._relay = threading.Thread(target=_relay_notes, args=[self._writer], daemon=True)
         self._relay.start()
         threading.Thread(target=_feed, args=[self._writer, self._events], daemon=True).start()
-        self._send(parameters=dict(_flattened(parameters)))
+        self._send(parameters={name: str(value) for name, value in flatten(parameters).items()})
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
         values = {name: float(value) for name, value in metrics.items()}
@@ -87,11 +88,3 @@ def _relay_notes(writer: "subprocess.Popen[str]") -> None:
     with writer.stdout as pipe:
         for line in pipe:
             say(json.loads(line))
-
-
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", str(value)
