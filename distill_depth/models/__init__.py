@@ -1,3 +1,11 @@
 """Networks. Importing the package registers the built-in encoders and decoders."""
 
-from distill_depth.models import additive, encoders, sparse  # noqa: F401
+from distill_depth.models import (  # noqa: F401
+    additive,
+    attention,
+    blank,
+    concatenating,
+    encoders,
+    pspnet,
+    sparse,
+)
