@@ -19,6 +19,7 @@ _HOMES = {
     "train_teacher": "api.train",
     "train_student": "api.train",
     "adapt": "api.train",
+    "list_names": "api.names",
     "label": "api.label",
     "evaluate": "api.evaluate",
     "compare": "api.compare",

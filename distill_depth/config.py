@@ -120,8 +120,8 @@ class AugmentConfig(Settings):
     """The share of pictures that take a vertical strip from another picture."""
     transforms: tuple[str, ...] = ()
     """Registered per-picture transforms. They turn the caches off."""
-    views: Annotated[int, Field(ge=1, le=64)] = 2
-    """Real views (plain, mirrored, then zoomed) cached for a wholly frozen encoder."""
+    views: Annotated[int, Field(ge=0, le=64)] = 2
+    """Views (plain, mirrored, then zoomed) cached for a frozen teacher; 0 runs it live."""
 
 
 class ThinningConfig(Settings):

@@ -58,23 +58,27 @@ def save_checkpoint(
         scratch.write_bytes(safetensors.torch.save(packed, {_HEADER_KEY: json.dumps(header)}))
 
 
-def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The header and every tensor of a checkpoint file."""
+def read_header(path: Path) -> dict[str, Any]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get(_HEADER_KEY, "{}"))
-            if "format" not in header:
-                raise UserError(f"{path} holds weights, but distill-depth did not write it.")
-            if header["format"] > FORMAT_VERSION:
-                raise UserError(
-                    f"{path} has checkpoint format {header['format']}, and this release reads up "
-                    f"to {FORMAT_VERSION}. Upgrade distill-depth."
-                )
-            return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         raise UserError(
             f"{path} is truncated, damaged or not a distill-depth checkpoint ({error})."
         ) from None
+    if "format" not in header:
+        raise UserError(f"{path} holds weights, but distill-depth did not write it.")
+    if header["format"] > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has checkpoint format {header['format']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade distill-depth."
+        )
+    return header
+
+
+def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The header and every tensor of a checkpoint file."""
+    return read_header(path), safetensors.torch.load_file(path)
 
 
 def section(tensors: Mapping[str, Tensor], prefix: str = _WEIGHTS) -> dict[str, Tensor]:

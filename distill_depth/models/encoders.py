@@ -1,5 +1,6 @@
 """Colour encoders: any timm model by name, and a tiny one that needs no download."""
 
+import logging
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -34,6 +35,8 @@ def create_timm_model(name: str, pretrained: bool, **arguments: Any) -> Any:
             stored = try_to_load_from_cache(source.hf_hub_id, "model.safetensors")
             if isinstance(stored, str):
                 arguments["pretrained_cfg_overlay"] = {"file": stored, "custom_load": False}
+        # timm warns that a feature extractor leaves the classifier's weights unused.
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
         return timm.create_model(name, pretrained=pretrained, **arguments)
     except Exception as error:  # timm and the hub client raise many unrelated types
         advice = " To train it from scratch, set model.pretrained=false." if pretrained else ""

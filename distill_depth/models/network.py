@@ -102,15 +102,16 @@ class DepthNetwork(nn.Module):
 
     def code(self, image: Tensor, depth: Tensor | None) -> Tensor:
         """The second encoder's contribution to the bottleneck."""
+        grid = [-(-side // self.second_encoder.input_stride) for side in image.shape[-2:]]
         if self.config.second_input == "image":
             inputs = (image - self.mean) / self.std
         elif depth is not None:
-            depth = shrink_depth(depth, image.shape[-2:])
+            depth = shrink_depth(depth, grid)
             known = depth.sign()
             centred = depth.clamp_min(1e-6).log() - self.typical_log_depth
             inputs = torch.cat([centred * known, known], 1)
         elif self.config.depth_input == "optional":
-            inputs = torch.zeros_like(image[:, :2])
+            inputs = image.new_zeros(image.shape[0], 2, *grid)
         else:
             raise UserError("This model needs measured depth as an input.")
         return self.to_code(self.second_encoder(inputs)[-1])

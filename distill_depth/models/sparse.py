@@ -31,7 +31,6 @@ def spread(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
 
 def anchor(log_depth: Tensor, measured: Tensor) -> Tensor:
     """Correct a prediction by its own error at the measured pixels, spread over the rest."""
-    log_depth = resize(log_depth, [2 * side for side in log_depth.shape[-2:]])
     measured = shrink_depth(measured, log_depth.shape[-2:])
     return log_depth + spread(measured.clamp_min(1e-6).log() - log_depth, measured.sign())
 
@@ -39,6 +38,8 @@ def anchor(log_depth: Tensor, measured: Tensor) -> Tensor:
 @ENCODERS.register("sparse")
 class SparseEncoder(Encoder):
     """Encodes a (value, known) pair of channels, first filling the gaps between known cells."""
+
+    input_stride = 4
 
     def __init__(self, *, in_channels: int, pretrained: bool) -> None:
         super().__init__()
@@ -48,9 +49,7 @@ class SparseEncoder(Encoder):
         )
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
-        cells = F.avg_pool2d(inputs, 4, ceil_mode=True)
-        share = cells[:, -1:].clamp_min(0)
-        known = share.sign()
-        filled = spread(cells[:, :-1] / share.clamp_min(1e-6), known)
+        known = (inputs[:, -1:] > 0).to(inputs.dtype)
+        filled = spread(inputs[:, :-1], known)
         any_known = known.amax((2, 3), keepdim=True).expand_as(known)
         return [self.body(torch.cat([filled, known, any_known], 1))]

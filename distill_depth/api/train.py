@@ -1,0 +1,174 @@
+"""Training teachers, students and adapted models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from distill_depth.config import BUDGETS, Recipe
+from distill_depth.data.check import preflight
+from distill_depth.data.frames import DataSet
+from distill_depth.data.opening import NoPairs, open_data
+from distill_depth.data.unlabelled import find_unlabelled
+from distill_depth.errors import UserError, unknown_name
+from distill_depth.inference.loading import Model
+from distill_depth.models.checkpoint import Checkpoint, load_checkpoint
+from distill_depth.recipe_files import Overrides, RecipeSource, load_recipe
+from distill_depth.training.adaptation import plan_camera_adaptation, plan_code_adaptation
+from distill_depth.training.clock import Clock
+from distill_depth.training.cluster import Cluster
+from distill_depth.training.distillation import plan_student
+from distill_depth.training.launch import launch
+from distill_depth.training.plan import Setting, init_facts
+from distill_depth.training.run_folder import CONFIG, Run
+from distill_depth.training.supervised import plan_supervised
+from distill_depth.training.tasks import check_terms
+from distill_depth.training.teachers import Teacher
+
+PathLike = str | os.PathLike[str]
+# A control takes a little less time than its student, so this leaves it enough.
+_STUDENT_TIME_SHARE = 0.48
+
+
+class Options(TypedDict, total=False):
+    """What every training function takes besides its own arguments."""
+
+    recipe: RecipeSource | None
+    """A shipped recipe's name, a YAML file or a `Recipe`."""
+    overrides: Overrides
+    """Changes to the recipe: `["batch_size=16"]` or `{"batch_size": 16}`."""
+    steps: int | None
+    epochs: float | None
+    minutes: float | None
+    seed: int | None
+    init: PathLike | None
+    """A run or checkpoint to start from. With no recipe, it also sets the architecture."""
+    resume: bool
+    device: str | None
+    depth_scale: float | None
+    started: float | None
+    """The `time.monotonic()` from which `minutes` counts, if not the call's."""
+
+
+def train_teacher(data: Any, out: PathLike, **options: Unpack[Options]) -> Run:
+    """Train a teacher on RGB-D frames, by default one for dense, sparse or no depth."""
+    setting, recipe, init = _begin(out, "teacher", options)
+    dataset = _open(data, options)
+    facts = init_facts(init, options.get("init"))
+    plan = partial(plan_supervised, setting, "teacher", recipe, dataset, init, **facts)
+    launch(setting, plan, options.get("resume", False))
+    return setting.run
+
+
+def train_student(
+    data: Any = None,
+    out: PathLike | None = None,
+    *,
+    teacher: Model | None = None,
+    unlabelled: PathLike | Sequence[PathLike] = (),
+    with_control: bool = False,
+    **options: Unpack[Options],
+) -> Run:
+    """Train a student of `teacher`, or with none, the plain model.
+
+    `with_control` also trains the same network with no teacher, into `<out>-control`.
+    """
+    paths = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else list(unlabelled)
+    if out is None:
+        raise UserError("Give `out`, the folder for the run.")
+    if teacher is None and (paths or with_control):
+        raise UserError(f"{'--unlabelled' if paths else '--with-control'} needs a --teacher.")
+    if data is None and (with_control or not paths):
+        raise UserError(
+            "A control needs --data."
+            if with_control
+            else "Give --data, or a --teacher and --unlabelled pictures."
+        )
+    setting, recipe, init = _begin(out, "small", options, with_hints=True)
+    run, resume = setting.run, options.get("resume", False)
+    facts = init_facts(init, options.get("init"))
+    if teacher is None:
+        dataset = _open(data, options)
+        launch(
+            setting,
+            partial(plan_supervised, setting, "plain", recipe, dataset, init, **facts),
+            resume,
+        )
+        return run
+
+    name = run.path.resolve().name
+    control = Run(run.path.resolve().with_name(f"{name}-control"))
+    if with_control:
+        control.check_free(resume)
+    loaded = Teacher(teacher, setting.cluster.device)
+    measured = None if data is None else _open(data, options)
+    plan = partial(plan_student, setting, recipe, measured, loaded, paths, init, **facts)
+    launch(setting, plan, resume, _STUDENT_TIME_SHARE if with_control else 1)
+    if with_control and measured is not None:
+        same = load_recipe(run.path / CONFIG, {"steps": run.record["steps"]})
+        own = setting._replace(run=control, clock=Clock(None))
+        facts["control_of"] = f"../{name}"
+        launch(own, partial(plan_supervised, own, "plain", same, measured, init, **facts), resume)
+        if setting.cluster.leads:
+            run.update(control=f"../{name}-control")
+    return run
+
+
+def adapt(
+    teacher: Model,
+    data: Any,
+    out: PathLike,
+    *,
+    new_images: PathLike | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Give a model's frozen decoder a new encoder.
+
+    Without `new_images`, a colour encoder replaces the teacher's depth encoder. With it, the
+    colour encoder learns another camera's pictures of the views in `data`, which then may be a
+    plain folder of pictures.
+    """
+    if options.get("init") is not None:
+        raise UserError("adapt starts from --teacher, so it takes no --init.")
+    setting, recipe, _ = _begin(out, "adapt" if new_images is None else "adapt-camera", options)
+    loaded = Teacher(teacher, setting.cluster.device)
+    if new_images is None:
+        plan = partial(plan_code_adaptation, setting, recipe, _open(data, options), loaded)
+    else:
+        try:
+            views: Any = _open(data, options)
+        except NoPairs:
+            views = find_unlabelled([Path(data)]).frames
+        plan = partial(plan_camera_adaptation, setting, recipe, views, loaded, new_images)
+    launch(setting, plan, options.get("resume", False))
+    return setting.run
+
+
+def _begin(
+    out: PathLike, default_recipe: str, options: Options, with_hints: bool = False
+) -> tuple[Setting, Recipe, Checkpoint | None]:
+    """Check all that can be checked before the data is read."""
+    clock_started = Clock(None, options.get("started")).started
+    for name in options.keys() - Options.__annotations__.keys():
+        raise unknown_name("argument", name, Options.__annotations__)
+    given: Mapping[str, Any] = options
+    flags = {name: given[name] for name in (*BUDGETS, "seed") if given.get(name) is not None}
+    if len(flags.keys() & BUDGETS) > 1:
+        raise UserError("Give only one of --steps, --epochs and --minutes.")
+    init = None if (start := options.get("init")) is None else load_checkpoint(start)
+    recipe = load_recipe(options.get("recipe") or default_recipe)
+    if init is not None and options.get("recipe") is None:
+        recipe = recipe.but(model=init.network.config)
+    recipe = load_recipe(load_recipe(recipe, options.get("overrides", ())), flags)
+    check_terms(recipe, with_hints)
+    cluster, run = Cluster(options.get("device")), Run(out)
+    if cluster.size == 1:
+        run.check_free(options.get("resume", False))
+    return Setting(run, cluster, Clock(recipe.minutes, clock_started)), recipe, init
+
+
+def _open(data: Any, options: Options) -> DataSet:
+    dataset = open_data(data, options.get("depth_scale"))
+    preflight(dataset)
+    return dataset

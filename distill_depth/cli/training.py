@@ -1,0 +1,134 @@
+"""The commands that train."""
+
+import functools
+import inspect
+import os
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import distill_depth as dd
+
+DATA_HELP = "A data set's folder or file, or 'synthetic'. Repeat it to mix several."
+Data = Annotated[list[str], Option(help=DATA_HELP)]
+Out = Annotated[Path, Option(help="A new folder for the run.")]
+
+
+def _shared_options(
+    overrides: Annotated[
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")
+    ] = None,
+    recipe: Annotated[str | None, Option(help="A name from `list recipes`, or a file.")] = None,
+    steps: Annotated[int | None, Option(help="Train for this many steps.")] = None,
+    epochs: Annotated[float | None, Option(help="Or this many passes over the frames.")] = None,
+    minutes: Annotated[float | None, Option(help="Or fit the whole command in this time.")] = None,
+    seed: Annotated[int | None, Option(help="The random seed.")] = None,
+    init: Annotated[Path | None, Option(help="Start from this model's weights.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
+    device: Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps.")] = None,
+    depth_scale: Annotated[float | None, Option(help="Stored depth value per metre.")] = None,
+) -> None:
+    """The options of every training command."""
+
+
+def _trains(command: Callable[..., Any]) -> Callable[..., None]:
+    """Give a command the shared options, and report how its run ended."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        arguments["overrides"] = arguments["overrides"] or ()
+        leads = os.environ.get("RANK", "0") == "0"
+        try:
+            finished = command(**arguments, started=time.monotonic())
+        except KeyboardInterrupt as stop:
+            if leads:
+                again = [*sys.argv[1:], *([] if arguments["resume"] else ["--resume"])]
+                launcher = " under the same launcher" if "RANK" in os.environ else ""
+                print(f"{str(stop) or 'Stopped.'} To continue{launcher}:", file=sys.stderr)
+                print(f"  distill-depth {shlex.join(again)}", file=sys.stderr)
+            raise typer.Exit(130) from None
+        for each in (finished, finished.control) if leads else ():
+            if each is not None:
+                print(_summary(each))
+
+    own = list(inspect.signature(command).parameters.values())[:-1]
+    shared = inspect.signature(_shared_options).parameters.values()
+    run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    run.__annotations__ = command.__annotations__ | _shared_options.__annotations__
+    return run
+
+
+def _summary(run: Any) -> str:
+    record, best = run.record, run.best
+    against = "agreement with the teacher" if record["agreement"] else "validation"
+    unit = " (relative depth, aligned)" if record["relative"] else " m"
+    return (
+        f"{run}: {against} δ1 {best['delta1']:.3f}, RMSE {best['rmse']:.3f}{unit}, "
+        f"at step {best['step']} of {record['steps']}"
+    )
+
+
+@_trains
+def train_teacher(data: Data, out: Out, **options: Any) -> Any:
+    """Train a teacher on RGB-D frames."""
+    return dd.train_teacher(data, out, **options)
+
+
+@_trains
+def train_student(
+    out: Out,
+    data: Annotated[list[str] | None, Option(help=DATA_HELP)] = None,
+    teacher: Annotated[str | None, Option(help="A model, or hf:NAME_OR_FOLDER.")] = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(help="Pictures or videos with no depth. Repeatable.")
+    ] = None,
+    with_control: Annotated[
+        bool, Option("--with-control", help="Also train the same network with no teacher.")
+    ] = False,
+    **options: Any,
+) -> Any:
+    """Train a small model, with a teacher or without."""
+    own = {"teacher": teacher, "unlabelled": unlabelled or (), "with_control": with_control}
+    return dd.train_student(data or None, out, **own, **options)
+
+
+@_trains
+def adapt(
+    teacher: Annotated[str, Option(help="The run or checkpoint to adapt.")],
+    data: Data,
+    out: Out,
+    new_images: Annotated[
+        Path | None, Option(help="The same views from another camera, matched by file stem.")
+    ] = None,
+    **options: Any,
+) -> Any:
+    """Fit a model to another camera, or replace its depth encoder with a colour one."""
+    views = data[0] if len(data) == 1 else data
+    return dd.adapt(teacher, views, out, new_images=new_images, **options)
+
+
+def demo(
+    out: Annotated[Path | None, Option(help="A new folder; by default runs/demo.")] = None,
+) -> None:
+    """Train a teacher, a student and its control on synthetic rooms, with no download."""
+    from distill_depth.cli.scoring import print_comparison
+
+    result = dd.demo(out)
+    print_comparison(result["comparison"])
+    print(f"\nReport: {result['report']}")
+    print("Pictures:", *result["pictures"], sep="\n  ")
+
+
+def list_names(
+    kind: Annotated[str, Argument(help="recipes, encoders, decoders, losses, hints or protocols")],
+) -> None:
+    """Show the names that recipes and options accept."""
+    lines = dd.list_names(kind)
+    for name, line in lines.items():
+        print(f"{name:<{max(map(len, lines))}}  {line}")

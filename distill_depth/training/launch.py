@@ -1,0 +1,56 @@
+"""Running a plan in its folder, with errors that say what to do."""
+
+import errno
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import torch
+
+from distill_depth.errors import UserError
+from distill_depth.models.checkpoint import LAST, read_header
+from distill_depth.models.hardware import keep_freed_memory
+from distill_depth.training.loop import Trainer
+from distill_depth.training.plan import Plan, Setting
+
+
+def launch(
+    setting: Setting, make_plan: Callable[[], Plan], resume: bool, time_share: float = 1.0
+) -> None:
+    """Train. Of a time budget, the loop gets `time_share` of what is left after caching."""
+    run, cluster, clock = setting
+    keep_freed_memory()
+    with ExitStack() as stack:
+        refusal = None
+        try:
+            if cluster.leads:
+                stack.enter_context(run.claimed(resume))
+        except UserError as error:
+            refusal = error
+        cluster.refuse_together(refusal)
+        resuming = (run.path / LAST).exists()
+        if resuming:
+            progress = read_header(run.path / LAST)["progress"]
+            clock.resume(progress["seconds"], progress["left"])
+        try:
+            plan = make_plan()
+            if not resuming:
+                clock.end = clock.deadline(time_share)
+            if run.record.get("finished"):
+                cluster.say(f"{run} has finished already.")
+            else:
+                Trainer(plan, setting).train()
+        except (RuntimeError, MemoryError) as error:
+            exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError)
+            if exhausted or "allocate memory" in str(error) or "out of memory" in str(error):
+                raise UserError(
+                    f"Out of memory on {cluster.device}. Lower batch_size (raise accumulate to "
+                    "keep the effective batch), or lower model.size."
+                ) from error
+            raise
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise UserError(
+                    f"The disk under {run} is full. Earlier checkpoints are whole: free some "
+                    "space, then continue with --resume."
+                ) from error
+            raise

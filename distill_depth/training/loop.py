@@ -1,0 +1,214 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from distill_depth.card import ModelCard
+from distill_depth.errors import UserError
+from distill_depth.evaluation.figures import save_curves, save_sheet
+from distill_depth.evaluation.scoring import score_frames, summarise
+from distill_depth.inference.torch_predictor import TorchPredictor
+from distill_depth.models.checkpoint import (
+    BEST,
+    LAST,
+    read_checkpoint,
+    read_header,
+    save_checkpoint,
+    section,
+)
+from distill_depth.training.frozen import Remembering
+from distill_depth.training.interruption import Interrupted, stop_requests
+from distill_depth.training.meter import Meter
+from distill_depth.training.objective import Position
+from distill_depth.training.plan import Plan, Setting, seed_everything
+from distill_depth.training.sources import Batch
+from distill_depth.training.stepper import Stepper
+from distill_depth.training.tracking import Tracker
+
+LOG_STEPS = 10
+DIVERGED_STEPS = 20
+CHOSEN_BY = "rmse_log"
+"""The validation metric that picks the kept weights; it is steadier than δ1 on a few frames."""
+# For drawing the pictures and leaving, after the last validation of a timed run.
+_CLOSING_SECONDS = 4.0
+
+
+class Trainer:
+    def __init__(self, plan: Plan, setting: Setting) -> None:
+        self.plan, self.recipe = plan, plan.task.recipe
+        self.run, self.cluster, self.clock = setting
+        self.stepper = Stepper(plan.task, self.cluster)
+        network = self.stepper.averaged
+        is_frozen = not any(
+            weight.requires_grad for weight in plan.task.network.encoder.parameters()
+        )
+        scored: nn.Module = Remembering(network) if is_frozen else network
+        self.predictor = TorchPredictor(scored, plan.card, optimise=False)
+        self.depth_input = "all" if plan.card.depth_input == "required" else "none"
+        self.names = [frame.name for frame in plan.dataset.split("train")]
+        self.draws_per_step = self.recipe.accumulate * self.cluster.size
+        self.epoch_steps = len(self.names) / (plan.sources[0].count * self.draws_per_step)
+        epochs = self.recipe.epochs
+        self.steps = math.ceil(epochs * self.epoch_steps) if epochs else self.recipe.steps
+        self.step, self.share = 0, 0.0
+        self.best: dict[str, float] | None = None
+        self._validation_seconds = 0.0
+
+    def train(self) -> None:
+        if self.run.has_weights:
+            self._restore()
+        self.cluster.gather(None)  # every process has read the folder before the first writes
+        parameters = self.recipe.model_dump(mode="json") | {"data": self.plan.dataset.name}
+        tracking = self.cluster.leads and self.recipe.tracking
+        if self.cluster.leads:
+            self.run.begin(self.recipe, self.plan.record | {"best": self.best})
+            self.run.rewind([row for row in self.run.history() if 0 < row["step"] <= self.step])
+        self.tracker = Tracker(self.run.path, parameters) if tracking else None
+        status = "FAILED"
+        try:
+            with stop_requests() as signals, Meter(self.run.path.name, self.cluster.leads) as meter:
+                self._loop(signals, meter)
+            self._finish()
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
+        finally:
+            if self.tracker:
+                self.tracker.close(status)
+
+    def _loop(self, signals: list[int], meter: Meter) -> None:
+        recipe = self.recipe
+        ticked = saved = time.monotonic()
+        sums: dict[str, list[Tensor]] = {}
+        while self.share < 1:
+            seed_everything(recipe.seed, self.step, self.cluster.rank)
+            position = Position(self.step, self.share, self.step / self.epoch_steps)
+            for name, value in self.stepper.step(self._batches(), position).items():
+                sums.setdefault(name, []).append(value)
+            self.step += 1
+            now = time.monotonic()
+            due = now - saved >= recipe.checkpoint_seconds
+            share, save, stop = self.cluster.greatest(
+                [self._share(now - ticked), due, len(signals)]
+            )
+            validate = int(share * recipe.validations) > int(self.share * recipe.validations)
+            self.share, ticked = share, now
+            if self.step % LOG_STEPS == 0 or validate or stop:
+                terms = {
+                    name: float(torch.stack(values).nanmean()) for name, values in sums.items()
+                }
+                pictures = self.step * recipe.batch_size * self.draws_per_step
+                meter.show(self.step, share, pictures, terms)
+                self._log({f"loss/{name}": value for name, value in terms.items()})
+                self._check_not_diverged()
+                sums = {}
+            if validate:
+                self._validate()
+            if (validate or save or stop) and not self.stepper.streak:
+                self._save()
+                saved = time.monotonic()
+            if stop:
+                raise Interrupted(f"Stopped at step {self.step}; {self.run} can be resumed.")
+
+    def _batches(self) -> Iterator[Batch]:
+        first = self.step * self.draws_per_step + self.cluster.rank
+        for number in range(first, first + self.draws_per_step, self.cluster.size):
+            parts = [source.draw(number) for source in self.plan.sources]
+            yield (
+                parts[0]
+                if len(parts) == 1
+                else {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+            )
+
+    def _share(self, seconds_since_last: float) -> float:
+        """How much of the run is done. A timed run spreads the rest over the time that is left."""
+        if self.steps is not None:
+            return self.step / self.steps
+        left = (self.clock.left or 0) - _CLOSING_SECONDS - 1.5 * self._validation_seconds
+        if left <= 0:
+            return 1.0
+        return self.share + (1 - self.share) * seconds_since_last / (seconds_since_last + left)
+
+    def _check_not_diverged(self) -> None:
+        if self.stepper.streak >= min(DIVERGED_STEPS, self.step if self.share >= 1 else math.inf):
+            kept = f"{self.run} keeps its last good checkpoint. " if self.run.has_weights else ""
+            raise UserError(
+                f"Training diverged: the {int(self.stepper.streak)} steps up to step {self.step} "
+                f"were not finite. {kept}Lower optimiser.learning_rate, or set precision=fp32."
+            )
+
+    def _validate(self) -> None:
+        began, dataset, (rank, size) = time.monotonic(), self.plan.dataset, self.cluster.shard
+        frames = dataset.split("val")[rank::size]
+        own = score_frames(self.predictor, dataset, frames, depth_input=self.depth_input)
+        scores = summarise([score for part in self.cluster.gather(own) for score in part])
+        self._log({f"val/{name}": value for name, value in scores.items()})
+        self.cluster.say(
+            f"{self.run.path.name}: step {self.step}, validation δ1 {scores['delta1']:.3f}, "
+            f"RMSE {scores['rmse']:.3f}"
+        )
+        if self.best is None or scores[CHOSEN_BY] < self.best[CHOSEN_BY]:
+            self.best = {"step": self.step, **scores}
+            if self.cluster.leads:
+                card = self._card(scores)
+                save_checkpoint(self.run.path / BEST, self.stepper.averaged, card, self.names)
+        self._validation_seconds = time.monotonic() - began
+
+    def _card(self, scores: Mapping[str, float]) -> ModelCard:
+        return self.plan.card.model_copy(update={"step": self.step, "scores": dict(scores)})
+
+    def _log(self, values: Mapping[str, float]) -> None:
+        finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        if self.cluster.leads:
+            self.run.append({"step": self.step, "seconds": round(self.clock.seconds, 2), **finite})
+        if self.tracker:
+            self.tracker.log(self.step, finite)
+
+    def _save(self) -> None:
+        if not self.cluster.leads:
+            return
+        progress = {"share": self.share, "seconds": self.clock.seconds, "left": self.clock.left}
+        save_checkpoint(
+            self.run.path / LAST,
+            self.stepper.averaged,
+            self._card({}),
+            self.names,
+            tensors=self.stepper.state(),
+            notes={"progress": progress},
+        )
+        self._update_record()
+
+    def _update_record(self, **more: bool) -> None:
+        seconds, skipped = round(self.clock.seconds, 1), int(self.stepper.skipped)
+        self.run.update(steps=self.step, seconds=seconds, skipped=skipped, best=self.best, **more)
+
+    def _restore(self) -> None:
+        if (self.run.path / BEST).exists():
+            card = read_header(self.run.path / BEST)["card"]
+            self.best = {"step": card["step"], **card["scores"]}
+        if (self.run.path / LAST).exists():
+            header, tensors = read_checkpoint(self.run.path / LAST)
+            self.stepper.restore(tensors)
+            self.step, self.share = header["card"]["step"], header["progress"]["share"]
+            self.cluster.say(f"Resuming {self.run} from step {self.step}.")
+
+    def _finish(self) -> None:
+        if self.cluster.leads:
+            dataset, sheet, curves = self.plan.dataset, "sheet.jpg", "curves.png"
+            self.stepper.averaged.load_state_dict(section(read_checkpoint(self.run.path / BEST)[1]))
+            frames = dataset.split("val")
+            save_sheet(
+                self.run.path / sheet, self.predictor, frames, self.depth_input, dataset.relative
+            )
+            save_curves(self.run.path / curves, self.run.history())
+            for name in (sheet, curves) if self.tracker else ():
+                self.tracker.attach(self.run.path / name)  # type: ignore[union-attr]
+            self._update_record(finished=True)
+            if skipped := int(self.stepper.skipped):
+                self.cluster.say(f"Skipped {skipped} steps whose gradient was not finite.")
+        self.cluster.gather(None)

@@ -1,0 +1,57 @@
+"""Named loss terms, each with its own weight, start and stop."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from distill_depth.config import Term
+from distill_depth.errors import UserError
+
+
+class Position(NamedTuple):
+    """How far a run has come."""
+
+    step: int
+    share: float
+    epoch: float
+
+    def has_reached(self, moment: int | str) -> bool:
+        if isinstance(moment, int):
+            return self.step >= moment
+        amount = float(moment.rstrip("%epochs "))
+        return (100 * self.share if moment.endswith("%") else self.epoch) >= amount
+
+
+class Objective(nn.Module):
+    balance: Tensor
+
+    def __init__(self, terms: Mapping[str, Term]) -> None:
+        super().__init__()
+        self.terms = {name: term for name, term in terms.items() if term.weight != 0}
+        self.register_buffer("balance", torch.zeros(len(self.terms)))
+
+    def forward(
+        self, measures: Mapping[str, Callable[[], Tensor]], position: Position
+    ) -> dict[str, Tensor]:
+        """The weighted value of each term that applies now. The others are not computed."""
+        values: dict[str, Tensor] = {}
+        for slot, (name, term) in enumerate(self.terms.items()):
+            stopped = term.stop is not None and position.has_reached(term.stop)
+            if stopped or not position.has_reached(term.start):
+                continue
+            value = measures[name]()
+            if term.weight == "balanced":
+                first = next(iter(values.values()), value).detach()
+                ratio = (first / value.detach()).nan_to_num(0, 0, 0)
+                self.balance[slot] = torch.where(self.balance[slot] > 0, self.balance[slot], ratio)
+                values[name] = value * self.balance[slot].clone()
+            else:
+                values[name] = value * term.weight
+        if not values:
+            raise UserError(
+                f"No loss term applies at step {position.step}. Check the terms' weight, start "
+                "and stop."
+            )
+        return values

@@ -1,0 +1,165 @@
+"""Everything that the loop needs for one run, and the steps of getting it that runs share."""
+
+import hashlib
+import math
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from distill_depth.card import ModelCard
+from distill_depth.config import Recipe
+from distill_depth.data.frames import DataSet, Frame
+from distill_depth.data.picture_cache import cache_frames
+from distill_depth.errors import UserError
+from distill_depth.inference.torch_predictor import weights_digest
+from distill_depth.models.checkpoint import Checkpoint
+from distill_depth.models.network import DepthNetwork
+from distill_depth.training.clock import Clock
+from distill_depth.training.cluster import Cluster
+from distill_depth.training.run_folder import Run
+from distill_depth.training.sources import LiveFrames, Source, Table
+from distill_depth.training.survey import Survey, frame_size, size_for_aspect
+from distill_depth.training.tasks import Task
+
+
+@dataclass
+class Plan:
+    task: Task
+    sources: list[Source]
+    """Each gives its part of every batch. An epoch is one pass over the first one's frames."""
+    card: ModelCard
+    dataset: DataSet
+    """Its `val` split is scored, and its `train` names go into the checkpoint."""
+    record: dict[str, Any]
+
+
+class Setting(NamedTuple):
+    """Where and for how long a run takes place."""
+
+    run: Run
+    cluster: Cluster
+    clock: Clock
+
+    def describe(self, kind: str, recipe: Recipe, dataset: DataSet, **facts: Any) -> dict[str, Any]:
+        """The run's record. If the run is being resumed, this checks that it is the same one."""
+        record = {
+            "kind": kind,
+            "finished": False,
+            "steps": 0,
+            "seconds": 0.0,
+            "seed": recipe.seed,
+            "data": dataset.name,
+            "relative": dataset.relative,
+            "agreement": False,
+            "processes": self.cluster.size,
+            "unlabelled": 0,
+            **dict.fromkeys(["teacher", "teacher_digest", "unlabelled_digest", "init"]),
+            **dict.fromkeys(["init_digest", "control", "control_of", "best"]),
+            **facts,
+        }
+        if self.run.has_weights:
+            self.run.check_same(recipe, record)
+        return record
+
+    def source(
+        self, table: Table, count: int, card: ModelCard, seed: Sequence[int], **options: Any
+    ) -> Source:
+        source = Source(table, count, card.focal, self.cluster.device, seed, **options)
+        if self.cluster.device.type == "cuda" and not isinstance(table, LiveFrames):
+            source.keep_on_device()
+        return source
+
+    def pictures(
+        self, frames: Sequence[Frame], recipe: Recipe, aspect: float, live: bool, width: int = 0
+    ) -> Table:
+        """Pictures with enough pixels for the greatest zoom, and at least `width`."""
+        height, own = recipe.model.size
+        size = frame_size(max(max(own, height * aspect) * recipe.augment.zoom[1], width), aspect)
+        if live or recipe.augment.transforms:
+            return LiveFrames(frames, size, recipe.augment.transforms)
+        return cache_frames(frames, size, self.cluster.shard)
+
+
+def seed_everything(*numbers: int) -> None:
+    """Seed the global generators, which dropout and users' own Datasets draw from."""
+    seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
+
+
+def names_digest(groups: Iterable[Iterable[Frame]], content: str = "") -> str:
+    digest = hashlib.sha256(content.encode())
+    for frames in groups:
+        digest.update(repr([frame.name for frame in frames]).encode())
+    return digest.hexdigest()[:32]
+
+
+def split_digest(dataset: DataSet, seen: Survey) -> str:
+    splits = dataset.split("train"), dataset.split("val")
+    return names_digest(splits, "" if dataset.live else seen.digest)
+
+
+def build_network(
+    recipe: Recipe, seen: Survey, relative: bool, init: Checkpoint | None
+) -> tuple[DepthNetwork, Recipe, ModelCard]:
+    """A network fitted to the data, the recipe with its final size, and the model's card."""
+    if recipe.model.head == "sigmoid" and not relative:
+        raise UserError(
+            "model.head=sigmoid gives values from 0 to 1, not metres. It needs relative labels: "
+            "a relative teacher with --unlabelled and no --data, or data that `label` made of one."
+        )
+    seed_everything(recipe.seed)
+    network = DepthNetwork(recipe.model, load_pretrained=init is None)
+    if init is not None:
+        _copy_weights(init.network, network)
+    model = recipe.model
+    if model.keep_aspect:
+        model = model.but(size=size_for_aspect(model.size, seen.aspect, network.encoder.multiple))
+    network.config = model
+    # Freezing random weights would only cripple the encoder.
+    if model.frozen_stages and (model.pretrained or init is not None):
+        if model.frozen_stages == "all":
+            network.encoder.requires_grad_(False)
+        else:
+            network.encoder.freeze(model.frozen_stages)
+    if model.normalise == "data" and init is None:
+        network.mean.copy_(torch.from_numpy(seen.mean).view_as(network.mean))
+        network.std.copy_(torch.from_numpy(seen.std).view_as(network.std))
+    near, middle, far = seen.depths or (1, 1, 1)
+    network.typical_log_depth.fill_(math.log(middle))
+    card = ModelCard(
+        size=model.size,
+        aspect=seen.aspect,
+        focal=seen.focal,
+        relative=relative,
+        depth_input=model.depth_input,
+        depth_range=None if relative else (near, far),
+    )
+    return network, recipe.but(model=model), card
+
+
+def init_facts(init: Checkpoint | None, name: object) -> dict[str, str]:
+    if init is None:
+        return {}
+    return {"init": str(name), "init_digest": weights_digest(init.network, init.card)}
+
+
+def _copy_weights(old: DepthNetwork, new: DepthNetwork) -> None:
+    try:
+        new.load_state_dict(old.state_dict())
+    except RuntimeError:
+        differences = [
+            f"model.{name} is {value} there and {getattr(new.config, name)} here"
+            for name, value in old.config
+            if value != getattr(new.config, name)
+        ]
+        raise UserError(f"The --init model has another shape: {'; '.join(differences)}.") from None

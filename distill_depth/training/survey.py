@@ -1,0 +1,68 @@
+"""What a model must know about its data before it is built, from a sample of the frames."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from distill_depth.data.frames import Frame, spread
+from distill_depth.data.threads import in_threads
+
+SAMPLED_FRAMES = 32
+_THUMBNAIL = (80, 60)
+
+
+class Survey(NamedTuple):
+    aspect: float
+    """The typical picture's width over its height."""
+    focal: float | None
+    depths: tuple[float, float, float] | None
+    """Nearest, median and farthest depth, outliers aside."""
+    mean: np.ndarray
+    std: np.ndarray
+    """Of each colour channel, from 0 to 1."""
+    digest: str
+    """Of the sampled pixels, to notice other data under the same names."""
+
+
+def survey(frames: Sequence[Frame]) -> Survey:
+    def glance(frame: Frame) -> tuple[float, float | None, np.ndarray, np.ndarray]:
+        rgb, depth, focal = frame.read()
+        measured = np.zeros(0) if depth is None else depth[depth > 0]
+        small = cv2.resize(rgb, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+        return rgb.shape[1] / rgb.shape[0], focal, small, measured[:: len(measured) // 2000 + 1]
+
+    # Not in threads: a user's Dataset may draw random numbers or hold one file handle.
+    sampled = spread(frames, SAMPLED_FRAMES)
+    glances = in_threads(glance, sampled) if sampled[0].files else map(glance, sampled)
+    aspects, focals, thumbnails, depths = zip(*glances, strict=True)
+    known = [focal for focal in focals if focal is not None]
+    colours, measured = np.stack(thumbnails).reshape(-1, 3), np.concatenate(depths)
+    near, middle, far = np.percentile(measured, [0.5, 50, 99.5]) if measured.size else (0, 0, 0)
+    return Survey(
+        median_low(aspects),
+        median_low(known) if known else None,
+        (float(near), float(middle), float(far)) if measured.size else None,
+        colours.mean(0) / 255,
+        colours.std(0).clip(1) / 255,
+        hashlib.sha256(colours.tobytes() + measured.tobytes() + repr(focals).encode()).hexdigest(),
+    )
+
+
+def size_for_aspect(size: tuple[int, int], aspect: float, multiple: int) -> tuple[int, int]:
+    """About the area of `size` at another aspect. A near miss keeps `size`."""
+    if abs(math.log(aspect * size[0] / size[1])) < 0.07:
+        return size
+    step = multiple if multiple > 1 else 8
+    height = math.sqrt(size[0] * size[1] / aspect)
+    rows, columns = (max(round(side / step), 2) * step for side in (height, height * aspect))
+    return rows, columns
+
+
+def frame_size(width: float, aspect: float) -> tuple[int, int]:
+    """The size at which pictures are kept: this width, and the data's own aspect."""
+    return max(round(width / aspect), 1), round(width)
