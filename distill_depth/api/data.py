@@ -66,7 +66,7 @@ def download_data(name: str, out: PathLike, mirror: str | None = None) -> Path:
 
 
 def data_cache(clear: bool = False) -> dict[str, Any]:
-    """The cache's `path`, and its size in `bytes` and by kind under `kinds`, before any clearing."""
+    """The cache's `path`, and its size before any clearing: in `bytes`, and by `kinds`."""
     kinds: Counter[str] = Counter()
     for file in cache_files():
         kinds[file.parent.name.rpartition("-")[0]] += file.stat().st_size

@@ -103,7 +103,7 @@ def _describe(report: dict[str, Any]) -> str:
     for name, split in report["splits"].items():
         counts = {"scenes": "scenes", "unreadable": "unreadable", "without_depth": "with no depth"}
         extras = "".join(f", {split[key]} {words}" for key, words in counts.items() if split[key])
-        lines.append(f"\n{name}: {split['images']} frames{extras}")
+        lines.append(f"\n{name}: {split['images']} frame{'s' * (split['images'] > 1)}{extras}")
         if split["sizes"]:
             camera = f"{split['fov']} degrees wide" if split["fov"] else "camera unknown"
             lines.append(f"  colour  {_sizes(split['sizes'])}; {camera}")

@@ -56,7 +56,9 @@ def unit_problems(dataset: DataSet, medians: Sequence[float]) -> Iterator[str]:
 
 
 def registration_problems(dataset: DataSet, registration: Registration) -> Iterator[str]:
-    if registration.verdict == "unregistered" and not dataset.registered:
+    if registration.verdict == "unregistered" and not (
+        dataset.registered or dataset.model_labelled
+    ):
         yield (
             f"In {dataset.name}, depth is not registered to colour: it looks {registration.fault}. "
             "Align depth to the colour camera (on a RealSense, with rs.align). If the contact "

@@ -107,17 +107,16 @@ def _read_npy(path: str | Path) -> np.ndarray:
 
 
 def _read_npz(path: str | Path) -> np.ndarray:
-    with zipfile.ZipFile(path) as archive:
-        with archive.open(_depth_entry(path, archive.namelist())) as entry:
-            first = np.lib.format.read_magic(entry) == (1, 0)
-            read = (
-                np.lib.format.read_array_header_1_0
-                if first
-                else np.lib.format.read_array_header_2_0
-            )
-            check_pixels(path, math.prod(read(entry)[0]))
-            entry.seek(0)
-            return np.lib.format.read_array(entry)
+    npy = np.lib.format
+    with (
+        zipfile.ZipFile(path) as zipped,
+        zipped.open(_depth_entry(path, zipped.namelist())) as file,
+    ):
+        first = npy.read_magic(file) == (1, 0)
+        shape = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)[0]
+        check_pixels(path, math.prod(shape))
+        file.seek(0)
+        return npy.read_array(file)
 
 
 def _read_pfm(path: str | Path) -> np.ndarray:

@@ -28,7 +28,7 @@ class Sample(NamedTuple):
 class Frame(ABC):
     """One picture of a data set, read on demand.
 
-    Subclasses are dataclasses whose own fields say all that decides what `read` returns.
+    Subclasses are dataclasses whose fields say all that decides what `read` returns.
     """
 
     name: str
@@ -48,9 +48,7 @@ class Frame(ABC):
     @property
     def key(self) -> str:
         """Changes when the frame's files, or the way that they are read, change."""
-        # Not the name or scene, which change when data sets are mixed.
-        own = [getattr(self, name) for name in self.__match_args__[2:]]
-        description = repr((type(self).__name__, own, [file_stamp(file) for file in self.files]))
+        description = repr((self, [file_stamp(file) for file in self.files]))
         return hashlib.blake2b(description.encode(), digest_size=16).hexdigest()
 
 

@@ -1,5 +1,6 @@
 """NYU's raw Kinect frames, projected into the colour camera as the authors' toolbox does it."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from distill_depth.data.pictures import read_picture
 from distill_depth.data.projection import nearest_wins
 from distill_depth.errors import UserError
 
+DUMP_FILE = re.compile(r"(?:(.*)/)?([rd])-(\d+\.\d+)-\d+\.p[pg]m")
+"""Folder, r for colour or d for depth, and seconds."""
 SIZE = (480, 640)
 FARTHEST = 10.0
 COLOUR = Intrinsics(518.85790117450188, 519.46961112127485, 325.58244941119034, 253.73616633400465)

@@ -5,6 +5,8 @@ import numpy as np
 
 SAME_PICTURE = 0.93
 """The likeness from which two pictures count as one."""
+SAME_VIEW = 0.85
+"""Also a slight crop, or the next moment of a video. Unrelated rooms stay under about 0.55."""
 
 _SIDE = 16
 LENGTH = _SIDE * _SIDE

@@ -32,6 +32,7 @@ _BUILT_IN: dict[str, Layout] = {
     "kitti": kitti.kitti,
     "nyu-mat": nyu.labelled_mat,
     "fastdepth": nyu.fastdepth,
+    "nyu-raw": nyu.raw_dumps,
     "paired-folders": paired.paired_folders,
 }
 for _name, _layout in _BUILT_IN.items():
@@ -86,10 +87,6 @@ def _recognise(source: Source) -> DataSet:
     for name in [*(name for name in LAYOUTS.names() if name not in _BUILT_IN), *_BUILT_IN]:
         if dataset := LAYOUTS[name](source):
             return replace(dataset, layout=name)
-    if any(re.search(r"(^|/)d-[\d.]+-\d+\.pgm$", file) for file in source.files):
-        raise UserError(
-            f"{source.path} holds NYU raw dumps. Run `distill-depth data prepare` on it."
-        )
     pictures = [file for file in source.files if file.lower().endswith(PICTURE_SUFFIXES)]
     found = (
         f"{len(pictures)} pictures, such as {pictures[0]}, but" if pictures else "no pictures and"

@@ -22,7 +22,6 @@ from distill_depth.errors import UserError
 from distill_depth.files import replacing
 from distill_depth.progress import counting, say
 
-_DUMP_FILE = re.compile(r"(?:(.*)/)?([rd])-(\d+\.\d+)-\d+\.p[pg]m")
 _SETTINGS = ".prepared"
 
 
@@ -77,7 +76,7 @@ def _sample(source: Path, fps: float, fill: bool) -> list[RawFrame]:
     """The first depth frame of each 1/fps seconds, with the picture nearest to it in time."""
     streams: dict[str, dict[str, list[tuple[float, Path]]]] = defaultdict(lambda: defaultdict(list))
     for file in list_files(source):
-        if found := _DUMP_FILE.fullmatch(file):
+        if found := kinect.DUMP_FILE.fullmatch(file):
             streams[found[1] or source.resolve().name][found[2]].append(
                 (float(found[3]), source / file)
             )

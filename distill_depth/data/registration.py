@@ -20,6 +20,11 @@ ZOOMS = 1.25 ** (np.arange(-7, 10) / 4)
 SHIFTS = np.arange(-10, 11, 2)
 """In pixels of the shrunken picture, along both axes."""
 
+STRENGTH = 0.25
+"""The least score that means anything. Registered indoor frames reach about 0.65."""
+CLARITY = 8.0
+"""By how many standard deviations of all placements one must stand out to overrule the data."""
+
 _DIRECTIONS = 4
 _EDGE_POINTS = 150
 _AS_IT_LIES = np.zeros((len(FLIPS), len(ZOOMS), len(SHIFTS), len(SHIFTS)), bool)
@@ -66,22 +71,17 @@ def judge(scores: Sequence[np.ndarray | None]) -> Registration:
     usable = [frame for frame in scores if frame is not None]
     if not usable:
         return Registration("unclear")
-    frames = np.array(usable)
-    mean = frames.mean(0)
+    mean = np.mean(usable, 0)
     best = np.unravel_index(mean.argmax(), mean.shape)
     lying = np.unravel_index(np.where(_AS_IT_LIES, mean, -np.inf).argmax(), mean.shape)
     # Frames of one still view count as one: chance is measured on the mean, over all placements.
     clarity = (mean[best] - np.median(mean)) / (mean.std() + 1e-6)
-    if mean[lying] > 0.75 * mean[best] and clarity > 4:
+    if mean[lying] > max(0.75 * mean[best], STRENGTH):
         return Registration("registered")
-    wins = np.mean(frames[:, *best] > frames[:, *lying])
-    if clarity < CLARITY or mean[best] < STRENGTH or mean[lying] > 0.5 * mean[best] or wins < 0.75:
+    wins = np.mean([frame[best] > frame[lying] for frame in usable])
+    if clarity < CLARITY or mean[best] < max(2 * mean[lying], STRENGTH) or wins < 0.75:
         return Registration("unclear")
     return Registration("unregistered", _describe(*map(int, best)))
-
-
-CLARITY = 7.0
-STRENGTH = 0.3
 
 
 def depth_edges(depth: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

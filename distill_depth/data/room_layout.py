@@ -1,4 +1,4 @@
-"""Random furnished rooms, as boxes and balls. Metres; y is up, and the room starts at the origin."""
+"""Random furnished rooms of boxes and balls, in metres from one corner, with y up."""
 
 import colorsys
 from collections.abc import Callable

@@ -4,13 +4,14 @@ from functools import cache
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 SIDE = 96
 
 
 @cache
 def texture_atlas() -> tuple[np.ndarray, dict[str, int]]:
-    """uint8 (SIDE, n * SIDE, 4), whose row 0 is each texture's bottom, and each one's first column."""
+    """uint8 (SIDE, n * SIDE, 4) with the bottom in row 0, and each texture's first column."""
     random = np.random.default_rng(0)
     v, u = (np.mgrid[:SIDE, :SIDE] + 0.5) / SIDE
     edge = np.minimum(np.minimum(u, 1 - u), np.minimum(v, 1 - v))
@@ -27,10 +28,10 @@ def texture_atlas() -> tuple[np.ndarray, dict[str, int]]:
         joints = (v * down % 1 < down / SIDE) | (along % 1 < across / SIDE)
         return np.where(joints, joint, tone)
 
-    def painted(where: np.ndarray, colour: object, under: object) -> np.ndarray:
+    def painted(where: np.ndarray, colour: ArrayLike, under: ArrayLike) -> np.ndarray:
         return np.where(where[..., None], np.asarray(colour), np.asarray(under))
 
-    def landscape(sky: object, hills: object) -> np.ndarray:
+    def landscape(sky: ArrayLike, hills: ArrayLike) -> np.ndarray:
         picture = np.asarray(sky) + (1 - v[..., None]) * (1 - np.asarray(sky))
         for level, tone in ((0.5, 1.0), (0.3, 0.7)):
             picture = painted(v < level + 0.1 * noise(4, 1), np.multiply(hills, tone), picture)

@@ -80,8 +80,8 @@ class _SplitSurvey:
             self.medians.append((frame, float(np.median(valid[:: valid.size // 4096 + 1]))))
 
     def summary(self) -> dict[str, Any]:
-        depths = (self.nearest, self.histogram.median(), self.farthest) if self.medians else ()
-        figures = [float(f"{depth:.5g}") for depth in depths] or [None, None, None]
+        depths = self.nearest, self.histogram.median(), self.farthest
+        figures = [float(f"{depth:.5g}") if self.medians else None for depth in depths]
         return {
             "images": self.listed,
             "unreadable": len(self.errors),

@@ -195,9 +195,9 @@ def _floor_shadow(room: Room, points: np.ndarray) -> np.ndarray:
         if solid.low[1] < 1 and solid.high[1] > 0.11:
             x0, _, z0, x1, _, z1 = (round(at * per_metre) for at in (*solid.low, *solid.high))
             plan[z0:z1, x0:x1] = 0.5
-    plan = cv2.GaussianBlur(plan, (0, 0), 1.5)
+    soft = cv2.GaussianBlur(plan, (0, 0), 1.5)
     columns, rows = points[0] * per_metre - 0.5, points[2] * per_metre - 0.5
-    return cv2.remap(plan, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.remap(soft, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _per_pixel(surface: np.ndarray, values: np.ndarray | list) -> np.ndarray:

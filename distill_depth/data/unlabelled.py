@@ -12,7 +12,7 @@ import numpy as np
 from distill_depth.data.folders import list_files, without_suffix
 from distill_depth.data.frames import Frame, Sample, file_stamp, named_uniquely
 from distill_depth.data.layouts.source import DEPTH_FOLDERS
-from distill_depth.data.likeness import LENGTH, SAME_PICTURE, closest, signature
+from distill_depth.data.likeness import LENGTH, SAME_VIEW, closest, signature
 from distill_depth.data.pictures import PICTURE_SUFFIXES, decode_picture, read_header
 from distill_depth.data.store import cached_rows
 from distill_depth.data.threads import in_threads
@@ -25,7 +25,6 @@ REPEATED = "nearly repeat an earlier video frame"
 UNREADABLE = "cannot be read"
 DEPTH_MAP = "are depth maps"
 
-NEAR_DUPLICATE = 0.95
 _REMEMBERED_FRAMES = 64
 _CHUNK = 8192
 
@@ -71,7 +70,7 @@ def find_unlabelled(
     for start in range(0, len(found), _CHUNK):
         frames = found[start : start + _CHUNK]
         signatures, readable = _signatures(frames)
-        leaks = closest(signatures, held_out)[0] >= SAME_PICTURE
+        leaks = closest(signatures, held_out)[0] >= SAME_VIEW
         for frame, own, is_readable, leak in zip(frames, signatures, readable, leaks, strict=True):
             if not is_readable:
                 _report_unreadable(frame, dropped)
@@ -164,7 +163,7 @@ def _repeats(frame: VideoFrame, own: np.ndarray, filmed: list[np.ndarray]) -> bo
     """Whether a frame is blank or like one lately kept; if not, it joins `filmed`."""
     if frame.second == 0:
         filmed.clear()
-    if not own.any() or closest(own[None], np.array(filmed))[0][0] >= NEAR_DUPLICATE:
+    if not own.any() or closest(own[None], np.array(filmed))[0][0] >= SAME_VIEW:
         return True
     filmed.append(own)
     del filmed[:-_REMEMBERED_FRAMES]

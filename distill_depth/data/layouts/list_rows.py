@@ -14,7 +14,7 @@ from distill_depth.errors import UserError
 _SUFFIXES = (*PICTURE_SUFFIXES, *DEPTH_SUFFIXES, ".bin")
 _SUFFIX = "(?:" + "|".join(map(re.escape, _SUFFIXES)) + ")"
 # Names may hold spaces and commas, so what follows a file's suffix tells how cells are separated.
-_FILE_END = re.compile(rf"{_SUFFIX}[\"']?(?:[^\S\t]*([,;\t|])|\s|$)", re.IGNORECASE)
+FILE_END = re.compile(rf"{_SUFFIX}[\"']?(?:[^\S\t]*([,;\t|])|\s|$)", re.IGNORECASE)
 _SPACED_CELL = re.compile(
     rf"""\s*(?:"([^"]*)"|(\d+\.\d+|None)(?!\S)|(\S.{{0,4096}}?{_SUFFIX})(?!\S)|(\S+))""",
     re.IGNORECASE,
@@ -26,7 +26,7 @@ _COLUMNS = {
     "scene": re.compile(r"^(scene|sequence)(.?(id|name))?$"),
     "fx": re.compile(r"^(fx|focal)$"),
 }
-_NO_DEPTH = ("none", "null", "na", "n/a", "nan")
+_NOTHING = ("none", "null", "na", "n/a", "nan")
 
 
 class Row(NamedTuple):
@@ -42,14 +42,16 @@ class Row(NamedTuple):
 def read_rows(path: Path) -> Iterator[Row]:
     """The frames of a list. Rows whose depth is the word None, as in KITTI's, are left out."""
     stripped = enumerate((line.strip() for line in read_text(path).split("\n")), 1)
-    lines = [(n, line) for n, line in stripped if line.strip(',;|"\t ') and not _is_comment(line)]
-    first = next((at for at, (_, line) in enumerate(lines) if _FILE_END.search(line)), None)
+    lines = [(n, line) for n, line in stripped if line.strip(',;|"\t ') and line[0] != "#"]
+    first = next((at for at, (_, line) in enumerate(lines) if FILE_END.search(line)), None)
     if first is None:  # bare frame names, as in Pascal VOC's splits
-        yield from (Row(number, line, None) for number, line in lines)
+        names = (Row(number, line, None) for number, line in lines)
+        yield from (row for row in names if not {"colour", "depth"} <= {*_columns(row.colour)})
         return
-    header = lines[first - 1][1] if first else ""
-    names = [name.strip(" \"'").lower() for name in re.split(r"[,;\t|]", header)]
-    columns = _columns(names if len(names) > 1 else header.lower().split())
+    # Titles may stand above the header, and units below it.
+    above = [line for _, line in reversed(lines[:first])]
+    header = max(above, key=lambda line: len(_columns(line)), default="")
+    columns = _columns(header)
     for number, line in lines[first:]:
         if line == header:
             continue
@@ -60,20 +62,17 @@ def read_rows(path: Path) -> Iterator[Row]:
             raise UserError(f"{path}, line {number}: {error}. It reads: {line[:200]}") from error
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith("#")
-
-
-def _columns(names: list[str]) -> dict[str, list[int]]:
+def _columns(header: str) -> dict[str, list[int]]:
+    names = [name.strip(" \"'") for name in re.split(r"[,;\t|]", header.lower())]
     columns: dict[str, list[int]] = {}
-    for at, name in enumerate(names):
+    for at, name in enumerate(names if len(names) > 1 else names[0].split()):
         if role := next((role for role, words in _COLUMNS.items() if words.search(name)), None):
             columns.setdefault(role, []).append(at)
     return columns
 
 
 def _row(number: int, line: str, columns: dict[str, list[int]]) -> Row | None:
-    if not (end := _FILE_END.search(line)):
+    if not (end := FILE_END.search(line)):
         raise ValueError(f"expected files ending in {', '.join(dict.fromkeys(_SUFFIXES))}")
     if end[1]:
         cells = next(csv.reader([line], delimiter=end[1], skipinitialspace=True))
@@ -87,7 +86,7 @@ def _row(number: int, line: str, columns: dict[str, list[int]]) -> Row | None:
 
     if not files:
         raise ValueError("expected a colour file and a depth file")
-    if len(files) == 1 and any(cell.lower() in _NO_DEPTH for cell in cells):
+    if len(files) == 1 and any(cell.lower() in _NOTHING for cell in cells):
         return None
     if len(files) == 1 and (columns.get("depth") or (len(cells) > 1 and not columns)):
         raise ValueError(f"expected a colour file and a depth file ({', '.join(DEPTH_SUFFIXES)})")
@@ -107,7 +106,7 @@ def _row(number: int, line: str, columns: dict[str, list[int]]) -> Row | None:
         number,
         cells[colour],
         None if depth is None else cells[depth],
-        _focal_length(fx) if fx else None,
+        _focal_length(fx) if fx and fx.lower() not in _NOTHING else None,
         SPLIT_WORDS[split.lower()] if split else None,
         named("scene"),
     )

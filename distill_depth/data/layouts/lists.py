@@ -10,15 +10,16 @@ from pathlib import Path
 from distill_depth.data.folders import is_stray, without_suffix
 from distill_depth.data.frames import DataSet, Frame
 from distill_depth.data.layouts.kitti import velodyne_frame
-from distill_depth.data.layouts.list_rows import Row, read_rows
+from distill_depth.data.layouts.list_rows import FILE_END, Row, read_rows
 from distill_depth.data.layouts.paired import folded, paired_folders
-from distill_depth.data.layouts.source import SPLIT_WORDS, Source
+from distill_depth.data.layouts.source import SPLIT_WORDS, Source, split_of
 from distill_depth.data.pairs import Camera
 from distill_depth.errors import UserError
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 
 _LIST_FOLDERS = ("", "data", "splits", "lists", "train_test_inputs")
+_SPLIT_LIST = re.compile(r"[a-z]+([-_. ](ids|files|list|split|images|names))*", re.IGNORECASE)
 # BTS's lists leave out the folders that hold the files, and those differ between columns.
 _BTS_ROW = re.compile(r"rgb_\d{5}\.|sync_depth_\d{5}\.|_drive_\d{4}_sync/")
 
@@ -29,9 +30,9 @@ def list_files_layout(source: Source) -> DataSet | None:
         rows = [row for row in read_rows(path) if not is_stray(row.colour.rpartition("/")[2])]
         if not rows:
             raise UserError(f"{path} is empty: it lists no frames.")
-        default = _split_named(path) or "train"
-        made = _frames(source, path, rows)
-        frames += [(row.split or default, frame) for row, frame in zip(rows, made, strict=True)]
+        named = _split_named(path) or (None if source.path.is_dir() else "train")
+        made = zip(rows, _frames(source, path, rows), strict=True)
+        frames += [(row.split or named or split_of(frame.name), frame) for row, frame in made]
     return source.dataset(frames)
 
 
@@ -52,15 +53,20 @@ def _find_lists(source: Source) -> list[Path]:
     ]
     by_split = defaultdict(list)
     for file in found:
-        if split := _split_named(file):
+        if (split := _split_named(file)) and (
+            _SPLIT_LIST.fullmatch(file.stem) or _lists_pairs(file)
+        ):
             by_split[split].append(file)
-    for split, files in by_split.items():
+    # A TUM sequence may have an associations file, but only its own layout knows the units.
+    if not by_split and not (source.path / "rgb.txt").exists():
+        by_split["frame"] = [file for file in found if _lists_pairs(file)]
+    for kind, files in by_split.items():
         if len(files) > 1:
             raise UserError(
-                f"{source.path} has several {split} lists ({', '.join(f.name for f in files)}). "
+                f"{source.path} has several {kind} lists ({', '.join(f.name for f in files)}). "
                 "Name the right one in a dataset.yaml."
             )
-    return [files[0] for files in by_split.values()] or [f for f in found if _lists_pairs(f)][:1]
+    return [file for files in by_split.values() for file in files]
 
 
 def _any_case(suffix: str) -> str:
@@ -68,11 +74,13 @@ def _any_case(suffix: str) -> str:
 
 
 def _lists_pairs(path: Path) -> bool:
-    """Whether a file that no split is named in is a list of frames, and not notes or poses."""
+    """Whether a file names colour and depth files, and is not notes, poses or a log."""
     try:
-        return any(row.depth for row in [next(read_rows(path))])
-    except (UserError, StopIteration):
+        with path.open("rb") as file:
+            start = file.read(4096).replace(b"\0", b"").decode("latin-1")
+    except OSError:
         return False
+    return any(len(FILE_END.findall(line)) > 1 for line in start.splitlines())
 
 
 def _frames(source: Source, path: Path, rows: Sequence[Row]) -> list[Frame]:
@@ -107,6 +115,7 @@ def _look_up(source: Source, path: Path, rows: Sequence[Row]) -> list[Frame]:
     for row in rows:
         name = folded(source.relative(source.root / row.colour.replace("\\", "/")))
         matches = known.get(name) or known.get(without_suffix(name), [])
+        matches = [f for f in matches if folded(f.name) == without_suffix(name)] or matches
         if len(matches) != 1:
             cause = "matches several pictures" if matches else "is no picture with a depth file"
             raise UserError(

@@ -7,7 +7,14 @@ from typing import Annotated, Any
 
 import numpy as np
 import yaml
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from distill_depth.data.depth_files import Units
 from distill_depth.data.folders import is_stray
@@ -51,7 +58,7 @@ class Manifest(BaseModel):
     val: Paths = []
     test: Paths = []
     depth_scale: Positive | None = None
-    protocol: str | None = None
+    protocol: Annotated[str, StringConstraints(to_lower=True)] | None = None
     min_depth: Annotated[float, Field(ge=0)] | None = None
     max_depth: Positive | None = None
     intrinsics: Pinhole | None = None
@@ -134,7 +141,7 @@ def _root(file: Path, manifest: Manifest) -> Path:
 def _parse(file: Path) -> tuple[Manifest, bool]:
     try:
         # Every value stays text until the model types it, so that a folder named 010 is not 8.
-        given = yaml.load(read_text(file), yaml.BaseLoader)
+        given = yaml.load(text := read_text(file), yaml.BaseLoader)
     except yaml.YAMLError as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise UserError(f"{file} is not valid YAML: {cause}") from error
@@ -142,6 +149,8 @@ def _parse(file: Path) -> tuple[Manifest, bool]:
         raise UserError(f"{file} must hold lines such as 'train: train.txt'.")
     is_ultralytics = "nc" in given or "names" in given
     for key in given:
+        if f"\n{text}".count(f"\n{key}:") > 1:
+            raise UserError(f"{file}: {key} is given twice.")
         if key not in (*Manifest.model_fields, *_ULTRALYTICS_KEYS):
             raise UserError(f"{file}: {unknown_name('key', key, Manifest.model_fields)}")
     try:

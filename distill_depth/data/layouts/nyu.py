@@ -8,6 +8,7 @@ import numpy as np
 
 from distill_depth.data.depth_files import Units, one_channel, reading
 from distill_depth.data.frames import DataSet, Frame, Sample
+from distill_depth.data.kinect import DUMP_FILE
 from distill_depth.data.layouts.source import NYU_CAMERA, Source, name_of, scene_of, split_of
 from distill_depth.data.pairs import Camera, check_same_view
 from distill_depth.data.pictures import check_pixels
@@ -113,6 +114,12 @@ def fastdepth(source: Source) -> DataSet | None:
         frame = Hdf5Frame(name_of(file), scene, source.absolute(file), None, source.units, camera)
         frames.append(("test" if file in official else split_of(file), frame))
     return source.dataset(frames, "fastdepth" if is_nyu else None)
+
+
+def raw_dumps(source: Source) -> None:
+    """These would pair up by time, but hold neither metres nor the colour camera's view."""
+    if any(file.endswith(".pgm") and DUMP_FILE.fullmatch(file) for file in source.files):
+        raise UserError(f"{source.path} holds raw dumps. Run `distill-depth data prepare` on it.")
 
 
 def _holds_both(path: str) -> bool:
