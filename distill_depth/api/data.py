@@ -1,21 +1,19 @@
 """Checking, preparing and downloading data, and looking after the cache."""
 
 import contextlib
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from distill_depth.data.contact_sheet import save_contact_sheet
 from distill_depth.data.download import download
+from distill_depth.data.folders import PathLike
 from distill_depth.data.layouts.source import read_text
 from distill_depth.data.opening import open_as_stored
 from distill_depth.data.store import cache_files, cache_root
 from distill_depth.data.survey import survey
 from distill_depth.errors import UserError
 from distill_depth.progress import say
-
-PathLike = str | os.PathLike[str]
 
 
 def check_data(

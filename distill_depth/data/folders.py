@@ -6,6 +6,8 @@ from pathlib import Path
 
 from distill_depth.errors import UserError
 
+PathLike = str | os.PathLike[str]
+
 _STRAYS = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
 _DIGITS = re.compile(r"(?<!\d\.)(?<!\d)\d+")
 

@@ -39,6 +39,10 @@ for _name, _layout in _BUILT_IN.items():
     LAYOUTS.register(_name)(_layout)
 
 
+class NoPairs(UserError):
+    """No layout found colour and depth that belong together."""
+
+
 def open_data(data: Any, depth_scale: float | None = None) -> DataSet:
     """A path, "synthetic", "synthetic:N", a torch Dataset, a DataSet, or a list of those.
 
@@ -80,7 +84,7 @@ def _open_path(path: Path, depth_scale: float | None) -> DataSet:
     else:
         dataset = _recognise(source)
     splits = {split: named_uniquely(frames) for split, frames in dataset.splits.items()}
-    return replace(dataset, name=str(path), splits=splits)
+    return replace(dataset, name=str(path), splits=dict(splits))
 
 
 def _recognise(source: Source) -> DataSet:
@@ -91,7 +95,7 @@ def _recognise(source: Source) -> DataSet:
     found = (
         f"{len(pictures)} pictures, such as {pictures[0]}, but" if pictures else "no pictures and"
     )
-    raise UserError(
+    raise NoPairs(
         f"The data set {source.path} is empty: it has {found} no colour and depth files that pair "
         "up. Put rgb/ beside depth/ with matching file names, or list the pairs in a text file."
     )

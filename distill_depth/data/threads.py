@@ -1,16 +1,15 @@
 """Decoding on every core. OpenCV and NumPy release the interpreter lock, so threads suffice."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import cv2
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_AHEAD = 8
 
 
 def core_count() -> int:
@@ -22,5 +21,10 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterato
     """`map`, in order, holding only a few results at a time."""
     threads = core_count()
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(items), _AHEAD * threads):
-            yield from pool.map(work, items[start : start + _AHEAD * threads])
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

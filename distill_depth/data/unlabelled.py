@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distill_depth.data.folders import list_files, without_suffix
+from distill_depth.data.folders import PathLike, list_files, without_suffix
 from distill_depth.data.frames import Frame, Sample, file_stamp, named_uniquely
 from distill_depth.data.layouts.source import DEPTH_FOLDERS
 from distill_depth.data.likeness import LENGTH, SAME_VIEW, closest, signature
@@ -27,8 +27,6 @@ DEPTH_MAP = "are depth maps"
 
 _REMEMBERED_FRAMES = 64
 _CHUNK = 8192
-
-PathLike = str | os.PathLike[str]
 
 
 class Unlabelled(NamedTuple):

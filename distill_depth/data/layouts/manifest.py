@@ -88,19 +88,15 @@ def read_manifest(file: Path, source: Source, recognise: Callable[[Source], Data
     if is_ultralytics:  # its scale is for PNG files only
         units = replace(units, scale=None, layout_scale=scale or ULTRALYTICS_SCALE)
     pinhole = manifest.intrinsics
-    root = _root(file, manifest)
-    inner = Source(root, root.resolve(), units, pinhole and Camera(pinhole.fx, pinhole.width))
+    camera = Camera(pinhole.fx, pinhole.width) if pinhole else None
+    root = _root(file, manifest).resolve()
+    inner = Source(root, root, units, camera)
     named = [(split, _path(root, entry)) for split in SPLITS for entry in getattr(manifest, split)]
     for split, path in named:
         if not path.exists():
             raise UserError(f"{file}: '{split}' names {path}, which does not exist.")
     paths = dict.fromkeys([path for _, path in named] or [root])
-    parts = {
-        path: recognise(
-            inner.at(inner.root / path.relative_to(root) if path.is_relative_to(root) else path)
-        )
-        for path in paths
-    }
+    parts = {path: recognise(inner.at(path)) for path in paths}
     splits = {} if named else parts[root].splits
     for split, path in named:
         splits[split] = [*splits.get(split, ()), *_select(parts[path], split)]
