@@ -8,10 +8,12 @@ from typing import Any
 from distill_depth.data.opening import open_data
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import assess, select
-from distill_depth.evaluation.comparison import Entry, costs, gains, with_controls
-from distill_depth.evaluation.runs import read_run
+from distill_depth.evaluation.comparison import Entry, costs, gains
+from distill_depth.evaluation.runs import RunRecord
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.predictor import Predictor
+from distill_depth.recipe_files import load_recipe
+from distill_depth.training.run_folder import CONFIG, Run
 
 
 def compare(
@@ -29,7 +31,7 @@ def compare(
 
     A student's linked control joins by itself. `out` is an HTML file for the full report.
     """
-    models = with_controls([runs] if isinstance(runs, str | os.PathLike | Predictor) else runs)
+    models = _with_controls([runs] if isinstance(runs, str | os.PathLike | Predictor) else runs)
     if not models:
         raise UserError("Give at least one run to compare.")
     selections = select(open_data(data, depth_scale), split, protocol)
@@ -44,7 +46,7 @@ def compare(
     entries = [
         Entry(
             name,
-            read_run(model),
+            _record(model),
             predictors[name],
             assess(predictors[name], selections, align=align),
         )
@@ -64,3 +66,28 @@ def compare(
 
         write_report(page, result, entries)
     return result
+
+
+def _with_controls(models: Sequence[Model]) -> dict[str, Model]:
+    """The models by name, each once, and after each student the control that it links to."""
+    found: dict[object, tuple[str, Model]] = {}
+    for number, model in enumerate(models, 1):
+        if isinstance(model, Predictor):
+            found[model] = (f"model {number}", model)
+            continue
+        found.setdefault(Path(model).expanduser().resolve(), (os.fspath(model), model))
+        if (control := Run(model).control) and control.has_weights:
+            found.setdefault(control.path.resolve(), (str(control), control))
+    names = [name for name, _ in found.values()]
+    short = [Path(name).name if not name.startswith("hf:") else name for name in names]
+    chosen = short if all(short) and len(set(short)) == len(short) else names
+    return {name: model for name, (_, model) in zip(chosen, found.values(), strict=True)}
+
+
+def _record(model: Model) -> RunRecord | None:
+    """None for anything but a run folder."""
+    if isinstance(model, Predictor) or not (run := Run(model)).record:
+        return None
+    settings = load_recipe(run.path / CONFIG).model_dump(mode="json")
+    control = run.control.path if run.control else None
+    return RunRecord(run.path, run.record, settings, run.history(), control)

@@ -1,18 +1,15 @@
 """Several models on the same frames: scores, costs, and each student's gain over its control."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from distill_depth.data.frames import groups
 from distill_depth.evaluation.assessment import Assessment, ScoredFrame
 from distill_depth.evaluation.gain import paired_gain, verdict
-from distill_depth.evaluation.runs import RunRecord, read_run
+from distill_depth.evaluation.runs import RunRecord
 from distill_depth.evaluation.scoring import given_depth
-from distill_depth.inference.loading import Model
 from distill_depth.inference.predictor import Predictor
 from distill_depth.inference.timing import time_side_by_side
 
@@ -29,22 +26,6 @@ class Entry:
     @property
     def kind(self) -> str | None:
         return self.run.facts.get("kind") if self.run else None
-
-
-def with_controls(models: Sequence[Model]) -> dict[str, Model]:
-    """The models by name, each once, and after each student the control that it links to."""
-    found: dict[object, tuple[str, Model]] = {}
-    for number, model in enumerate(models, 1):
-        if isinstance(model, Predictor):
-            found[model] = (f"model {number}", model)
-            continue
-        found.setdefault(Path(model).expanduser().resolve(), (os.fspath(model), model))
-        if (run := read_run(model)) and run.control and run.control.is_dir():
-            found.setdefault(run.control.resolve(), (str(run.control), run.control))
-    names = [name for name, _ in found.values()]
-    short = [Path(name).name if not name.startswith("hf:") else name for name in names]
-    chosen = short if all(short) and len(set(short)) == len(short) else names
-    return {name: model for name, (_, model) in zip(chosen, found.values(), strict=True)}
 
 
 def costs(entries: Sequence[Entry]) -> list[dict[str, Any]]:
@@ -69,7 +50,7 @@ def gains(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
     for student in entries:
         if (run := student.run) is None or student.kind != "student":
             continue
-        row = {"student": student.name, "control": None, "differences": []}
+        row: dict[str, Any] = {"student": student.name, "control": None, "differences": []}
         if not plain:
             reason = (
                 f"its control {run.control} is missing"

@@ -57,7 +57,7 @@ def _strip(entries: Sequence[Entry], position: int) -> dict[str, Any]:
 
 
 def _curves(entries: Sequence[Entry]) -> str | None:
-    histories = {entry.name: entry.run.history() for entry in entries if entry.run}
+    histories = {entry.name: entry.run.history for entry in entries if entry.run}
     if not any(histories.values()):
         return None
     picture = io.BytesIO()

@@ -63,7 +63,8 @@ def test_no_gain_is_said_plainly(tmp_path, student, metres, verdict):
     [
         ({"steps": 10}, "steps is 20 against 10"),
         ({"seed": 1}, "seed is 0 against 1"),
-        ({"split": "b"}, "split differs"),
+        ({"split": "b"}, "the data or its split differs"),
+        ({"init_digest": "c"}, "the starting weights differ"),
         ({"finished": False}, "control is unfinished"),
         ({"settings": {"augment": {"flip": 0.0}}}, "augment.flip is 0.5 against 0.0"),
     ],
