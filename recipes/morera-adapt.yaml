@@ -5,6 +5,6 @@ model:
   second_input: image
   code_channels: 64
   colour_in_bottleneck: false
-loss: {log_rmse: null, sobel: null}
+loss: {log_rmse: null, log_l1: null, sobel: null}
 distil:
   hints: {embedding: 1, representation: null}

@@ -2,3 +2,5 @@
 extends: morera-teacher
 model:
   encoder: blank
+augment:
+  views: 0  # there are no colour features to cache

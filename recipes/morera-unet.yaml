@@ -8,6 +8,7 @@ model:
   normalise: data
 loss:
   log_rmse: 1
+  log_l1: 0  # equation 3.1 as it is printed; the text says RMSE
   sobel: {weight: balanced, options: {linear_range: 10}}
 augment:
   zoom: [1.3333, 1.3333]  # a crop to three quarters
