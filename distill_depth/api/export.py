@@ -29,7 +29,7 @@ from distill_depth.inference.predictor import (
     stated_focal,
 )
 from distill_depth.inference.quantising import quantise
-from distill_depth.inference.runtimes import open_session
+from distill_depth.inference.runtimes import installed_runtimes, open_session
 from distill_depth.inference.torch_predictor import TorchPredictor, example_inputs
 from distill_depth.progress import say
 
@@ -140,19 +140,24 @@ def _save(graph: onnx.ModelProto, notes: ExportNotes, path: Path) -> None:
 @torch.no_grad()
 def _check(path: Path, reference: Deployed, static: tuple[int, int] | None) -> float:
     """Compare the file with torch; a dynamic one also in a batch, far from its traced size."""
-    session = open_session(path, "onnxruntime", batch=None)
-    differences = []
+    sessions = {
+        runtime: open_session(path, runtime, batch=None) for runtime in installed_runtimes()
+    }
+    worst = dict.fromkeys(sessions, 0.0)
     for batch, size in [(1, static)] if static else [(1, (480, 640)), (2, (751, 1003))]:
         blotches = example_inputs(ModelCard(size=size), torch.device("cpu"))[0].permute(0, 2, 3, 1)
         noise = torch.rand(batch, *size, 3, generator=torch.Generator().manual_seed(0))
         image = (215 * blotches + 40 * noise).byte().contiguous()
-        exported = torch.from_numpy(session.run(image.numpy()))
-        differences.append(relative_difference(exported, reference(image)))
-    if max(differences) > TOLERANCE:
-        raise UserError(
-            f"The export differs from torch by {max(differences):.2%}, so it is not kept."
-        )
-    return max(differences)
+        expected = reference(image)
+        for runtime, session in sessions.items():
+            exported = torch.from_numpy(session.run(image.numpy()))
+            worst[runtime] = max(worst[runtime], relative_difference(exported, expected))
+    for runtime, difference in worst.items():
+        if difference > TOLERANCE:
+            raise UserError(
+                f"On {runtime} the file differs from torch by {difference:.2%}, so it is not kept."
+            )
+    return max(worst.values())
 
 
 def _to_int8(

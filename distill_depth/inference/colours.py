@@ -44,7 +44,7 @@ class Preview:
             high = max(high, 1.1 * low)
             self._ends = np.log(low), np.log(high)
             ticks = np.geomspace(low, high, 5 if width >= 400 else 2)
-            labels = [f"{tick:.{(tick < 10) + (tick < 100)}f} m" for tick in ticks]
+            labels = [f"{tick:.3g} m" if tick < 1000 else f"{tick:.0f} m" for tick in ticks]
         self._legend = _draw_legend(labels, width)
 
     def __call__(self, depth: np.ndarray) -> np.ndarray:

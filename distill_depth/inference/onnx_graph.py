@@ -3,8 +3,10 @@
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 
 import onnx
+import onnxruntime
 import torch
 from torch import Tensor, nn
 
@@ -65,7 +67,61 @@ def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProt
     # Opset 18 needs no newer file format, and older runtimes refuse one.
     model.ir_version = 8
     model.producer_name, model.producer_version = "distill-depth", __version__
+    _fold_constants(model)
     return model
+
+
+def _fold_constants(model: onnx.ModelProto) -> None:
+    """Store what does not depend on the picture.
+
+    The exporter leaves large constants to the runtime, such as a transformer's resampled position
+    table, and OpenVINO resamples that unlike torch.
+    """
+    graph = model.graph
+    known = {"", *(tensor.name for tensor in graph.initializer)}
+    constant, varying = [], []
+    for node in graph.node:
+        if known.issuperset(node.input):
+            known.update(node.output)
+            constant.append(node)
+        else:
+            varying.append(node)
+    needed = {name for node in varying for name in node.input}
+    names = [name for node in constant for name in node.output if name in needed]
+    if not names:
+        return
+    inputs = {name for node in constant for name in node.input}
+    outputs = [onnx.ValueInfoProto(name=name) for name in names]
+    sources = [tensor for tensor in graph.initializer if tensor.name in inputs]
+    values = bare_session(with_graph(model, constant, [], outputs, sources)).run(None, {})
+    stored = [tensor for tensor in graph.initializer if tensor.name in needed]
+    stored += map(onnx.numpy_helper.from_array, values, names)
+    model.CopyFrom(with_graph(model, varying, graph.input, graph.output, stored))
+
+
+def with_graph(
+    model: onnx.ModelProto,
+    nodes: Sequence[onnx.NodeProto],
+    inputs: Sequence[onnx.ValueInfoProto],
+    outputs: Sequence[onnx.ValueInfoProto],
+    tensors: Sequence[onnx.TensorProto],
+) -> onnx.ModelProto:
+    """Another graph under the header of `model`."""
+    graph = onnx.helper.make_graph(nodes, "depth", inputs, outputs, tensors)
+    header = {
+        key: getattr(model, key) for key in ("ir_version", "producer_name", "producer_version")
+    }
+    return onnx.helper.make_model(graph, opset_imports=model.opset_import, **header)
+
+
+def bare_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """For running part of a graph a few times."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
 
 
 def describe(model: onnx.ModelProto, notes: ExportNotes) -> None:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
+from distill_depth.inference.onnx_graph import bare_session, with_graph
 from distill_depth.progress import counting
 
 ERROR_BUDGET = 0.025
@@ -64,10 +64,7 @@ def _coarse(depth: np.ndarray) -> np.ndarray:
 
 
 def _run(graph: onnx.ModelProto, pictures: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    session = bare_session(graph)
     return (session.run(None, {"image": picture[None]}) for picture in pictures)
 
 
@@ -93,10 +90,8 @@ def _calibrate(
 ) -> dict[str, tuple[float, int]]:
     """The step and zero point of each tensor that goes into or comes out of a layer."""
     names = sorted({name for layer in layers for name in (layer.node.input[0], layer.result)})
-    probed = onnx.ModelProto()
-    probed.CopyFrom(graph)
-    del probed.graph.output[:]
-    probed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    body, outputs = graph.graph, [onnx.ValueInfoProto(name=name) for name in names]
+    probed = with_graph(graph, body.node, body.input, outputs, body.initializer)
     reach = [[(-tensor.min(), tensor.max()) for tensor in run] for run in _run(probed, pictures)]
     # One odd picture must not coarsen the steps for all.
     below, above = np.percentile(reach, 90, axis=0).clip(0).T
@@ -145,11 +140,7 @@ def _with_int8(
             round_trip(name, node.output[0], name)
     used = {name for node in nodes for name in node.input}
     kept = [tensor for tensor in graph.graph.initializer if tensor.name in used]
-    body = helper.make_graph(nodes, "int8", graph.graph.input, graph.graph.output, kept + added)
-    copied = ("ir_version", "producer_name", "producer_version")
-    return helper.make_model(
-        body, opset_imports=graph.opset_import, **{key: getattr(graph, key) for key in copied}
-    )
+    return with_graph(graph, nodes, graph.graph.input, graph.graph.output, kept + added)
 
 
 def _round_weights(layer: _Layer) -> tuple[np.ndarray, np.ndarray, int]:
