@@ -61,7 +61,7 @@ def run_rows(runs: Sequence[Result], metrics: Sequence[str] = MAIN_METRICS) -> R
                 run["name"],
                 *_cells(run, metrics),
                 f"{run['parameters'] / 1e6:.2f}" if run["parameters"] else "-",
-                f"{run['macs'] / 1e9:.2f}" if run["macs"] else "-",
+                f"{run['macs'] / 1e9:.3f}" if run["macs"] else "-",
                 f"{run['latency_ms']:.1f}",
             ]
             for run in runs
