@@ -52,7 +52,8 @@ def reproduce(
     chosen = _choose(thesis, comparisons, rows, dataset)
     if out is None and any(table.needs != "nothing" for table in chosen.values()):
         raise UserError("Give --out, a folder for the runs.")
-    runs = dataset and PaperRuns(thesis, recipes, dataset, Path(out or "").expanduser(), device)
+    folder = Path(out or "").expanduser()
+    runs = None if dataset is None else PaperRuns(thesis, recipes, dataset, folder, device)
     scored: list[dict[str, Any]] = []
 
     @functools.cache
