@@ -34,6 +34,7 @@ from distill_depth.inference.torch_predictor import TorchPredictor, example_inpu
 from distill_depth.progress import say
 
 CALIBRATION_FRAMES = 64
+CALIBRATION_BYTES = 500_000_000
 SCORED_FRAMES = 300
 
 
@@ -168,9 +169,10 @@ def _to_int8(
     before = summarise(score_frames(ExportedPredictor(path), dataset, held_out))
     height, width = notes.card.size
     size = notes.picture_size or (4 * height, 4 * width)
+    affordable = max(CALIBRATION_BYTES // (3 * size[0] * size[1]), 4)
     pictures = [
         cv2.resize(frame.read().rgb, size[::-1], interpolation=cv2.INTER_AREA)
-        for frame in spread(dataset.split("train"), CALIBRATION_FRAMES)
+        for frame in spread(dataset.split("train"), min(CALIBRATION_FRAMES, affordable))
     ]
     graph, layers, int8_layers = quantise(graph, pictures)
     notes = notes.model_copy(update={"precision": "int8"})

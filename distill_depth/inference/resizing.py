@@ -1,5 +1,7 @@
 """From picture to network and back: the one definition that checkpoints and exports both run."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
@@ -23,7 +25,7 @@ def shrink(image: Tensor, size: tuple[int, int]) -> Tensor:
 def _average_rows(lines: Tensor, count: int) -> Tensor:
     batch, length, width = lines.shape
     taps = torch.sym_min(torch.sym_max((length + count - 1) // count, FEWEST_TAPS), MOST_TAPS)
-    samples = count * taps
+    samples = cast(int, count * taps)  # symbolic while exporting
     if not isinstance(length, int) or length != samples:
         # Whole numbers, so that no runtime rounds to another row.
         centres = torch.arange(1, 2 * samples, 2) * length // (2 * samples)

@@ -29,7 +29,7 @@ class _Picture(NamedTuple):
 
 def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder) -> dict[str, str]:
     """Returns what went wrong, by input."""
-    failed = {}
+    failed: dict[str, str] = {}
 
     def read(job: Job) -> tuple[np.ndarray, Camera]:
         header = read_header(str(job.source))

@@ -29,21 +29,20 @@ class Stream:
 @contextmanager
 def open_video_file(path: Path) -> Iterator[Stream]:
     def frames() -> Iterator[tuple[float, np.ndarray]]:
-        packets = decoded = 0
+        count, seconds = 0, 0.0
         try:
-            for packet in container.demux(video):
-                packets += packet.size > 0
-                for frame in packet.decode():
-                    yield decoded / rate if frame.pts is None else frame.time, upright_rgb(frame)
-                    decoded += 1
+            for frame in video.container.decode(video):  # type: ignore[attr-defined]
+                seconds = float(count / rate) if frame.pts is None else frame.time
+                yield seconds, upright_rgb(frame)
+                count += 1
         except av.FFmpegError as error:
-            raise UserError(f"{path} is damaged after frame {decoded}.") from error
-        # An AVI header also counts the frames that the recorder dropped.
-        if not decoded or (packets < video.frames and container.format.name != "avi"):
-            raise UserError(f"{path} is cut short after frame {decoded}.")
+            raise UserError(f"{path} is damaged after frame {count}.") from error
+        # A trimmed clip also has fewer frames than it states, but it reaches its stated end.
+        end = (video.duration or 0) * (video.time_base or 0)
+        if not count or (count < video.frames and seconds + 3 / rate < end):
+            raise UserError(f"{path} is cut short after frame {count}.")
 
     with open_video(str(path)) as video:
-        container = video.container
         rate = video.guessed_rate or Fraction(30)
         yield Stream(frames(), rate, video.frames or None)
 
@@ -77,16 +76,18 @@ def h264_writer(
         nonlocal last
         if rgb.shape[:2] != (height, width):
             rgb = cv2.resize(rgb, (width, height), interpolation=cv2.INTER_NEAREST)
-        frame = av.VideoFrame.from_numpy_buffer(
-            cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), format="yuv420p"
-        )
+        planes = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), np.uint8)
+        frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         last = max(round(seconds / _TICK), last + 1)
         frame.pts, frame.time_base = last, _TICK
         container.mux(video.encode(frame))
 
-    with replacing(path) as scratch, av.open(str(scratch.resolve()), "w") as container:
-        video = container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23"})
-        video.height, video.width, video.pix_fmt = height, width, "yuv420p"
-        video.codec_context.time_base = _TICK
-        yield write
-        container.mux(video.encode())
+    try:
+        with replacing(path) as scratch, av.open(str(scratch.resolve()), "w") as container:
+            video = container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23"})
+            video.height, video.width, video.pix_fmt = height, width, "yuv420p"
+            video.codec_context.time_base = _TICK
+            yield write
+            container.mux(video.encode())
+    except av.FFmpegError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}.") from error
