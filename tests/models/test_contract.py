@@ -76,6 +76,8 @@ def test_trains_takes_odd_sizes_and_reloads(case, rooms, tmp_path):
     prediction = resize(outputs.depth, SIZE)
     losses = [LOSSES[name](prediction, depth, **term.options) for name, term in terms.items()]
     for name, term in recipe.distil.hints.items():
+        if name == "skips":  # `adapt` compares these itself, with no adapter
+            continue
         hint = HINTS[name](network, 6, **term.options)
         losses.append(hint(outputs, torch.randn(len(image), 6, 3, 4)).mean())
     sum(losses).backward()
