@@ -30,7 +30,7 @@ from distill_depth.recipe_files import load_recipe
 assert pathlib.Path(dd.__file__).is_relative_to(sys.prefix), dd.__file__
 rooms, relative = open_data("synthetic:4"), open_data("synthetic:4")
 relative.relative = True
-for frame in [*rooms.split("train"), *rooms.split("val")]:
+for frame in [frame for frames in rooms.splits.values() for frame in frames]:
     pathlib.Path("night", frame.name).parent.mkdir(parents=True, exist_ok=True)
     write_picture(pathlib.Path("night", frame.name + ".png"), frame.read().rgb // 4)
 settings = ["model.pretrained=false", "batch_size=2", "validations=1", "tracking=false"]
