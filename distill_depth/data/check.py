@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from distill_depth.data.frames import DataSet, Frame, spread
+from distill_depth.data.frames import DataSet, Frame, Sample, spread
 from distill_depth.data.registration import Registration, judge, placement_scores
 from distill_depth.data.store import cached_rows
 from distill_depth.data.threads import in_threads
@@ -12,17 +12,18 @@ from distill_depth.errors import UserError
 from distill_depth.progress import say
 
 PLAUSIBLE_METRES = (0.05, 200.0)
-SAMPLED_FRAMES = 16
+SAMPLED_FRAMES = {"train": 12, "val": 4}
 
 
 def preflight(dataset: DataSet) -> None:
     """Raise a UserError for data that training should not start on. Never reads `test`."""
     for part in dataset.parts or [dataset]:
-        frames = [*part.splits.get("train", ()), *part.splits.get("val", ())]
-        samples = [frame.read() for frame in spread(frames, SAMPLED_FRAMES)]
-        depths = [s.depth[s.depth > 0] for s in samples if s.depth is not None]
-        medians = [float(np.median(depth)) for depth in depths if depth.size]
-        problems = [*unit_problems(part, medians)] if depths else []
+        train, val = (
+            [frame.read() for frame in spread(part.splits.get(split, ()), most)]
+            for split, most in SAMPLED_FRAMES.items()
+        )
+        samples = train + val
+        problems = _sampled_units(part, train) or _sampled_units(part, val)
         problems += registration_problems(part, judge([placement_scores(s) for s in samples]))
         if problems:
             raise UserError("\n".join(problems))
@@ -64,6 +65,12 @@ def registration_problems(dataset: DataSet, registration: Registration) -> Itera
             "Align depth to the colour camera (on a RealSense, with rs.align). If the contact "
             "sheet of `data check` shows that it fits, put 'registered: true' in dataset.yaml."
         )
+
+
+def _sampled_units(dataset: DataSet, samples: Sequence[Sample]) -> list[str]:
+    depths = [sample.depth[sample.depth > 0] for sample in samples if sample.depth is not None]
+    medians = [float(np.median(depth)) for depth in depths if depth.size]
+    return list(unit_problems(dataset, medians)) if depths else []
 
 
 def _read_once(frames: Sequence[Frame]) -> None:

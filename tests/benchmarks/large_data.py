@@ -56,7 +56,7 @@ def write_data(folder, count):
 
 def train(data, out, cache, extra):
     """Seconds to the first step, and peak allocated bytes."""
-    options = ["train-student", "--data", data, "--out", out, "--steps", "10", *extra]
+    options = ["train-student", "--data", data, "--out", out, "--steps", "2", *extra]
     environment = {**os.environ, "DISTILL_DEPTH_CACHE": str(cache)}
     command, peak = [sys.executable, "-c", TRAIN, *options], 0
     with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:

@@ -88,6 +88,13 @@ def test_units_are_checked_before_training(settings, message, tmp_path):
         preflight(open_data(tmp_path))
 
 
+def test_validation_in_other_units_than_training_is_refused(tmp_path):
+    put_rooms(tmp_path / "train", 5)
+    put_rooms(tmp_path / "val", 1, change=lambda depth: depth / 1000)
+    with pytest.raises(UserError, match="unit mistake"):
+        preflight(open_data(tmp_path, 1000))
+
+
 def test_bad_validation_frames_stop_training_and_bad_test_frames_do_not(tmp_path):
     for split, count in (("train", 2), ("val", 40), ("test", 1)):
         put_rooms(tmp_path / split, count)
