@@ -38,6 +38,8 @@ class ModelConfig(Settings):
     pretrained: bool = True
     frozen_stages: NonNegativeInt | Literal["all"] = 0
     """How many of a pretrained encoder's first stages (a transformer's blocks) stay as they are."""
+    frozen_depthwise: bool = False
+    """Keep its depthwise kernels too. They hold few weights, but their gradients are slow."""
     size: tuple[Side, Side] = (120, 160)
     """Height and width of the network's input."""
     keep_aspect: bool = True

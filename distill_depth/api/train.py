@@ -12,6 +12,8 @@ from distill_depth.data.frames import DataSet
 from distill_depth.data.opening import NoPairs, open_data
 from distill_depth.data.unlabelled import find_unlabelled
 from distill_depth.errors import UserError, unknown_name
+from distill_depth.evaluation.protocols import PROTOCOLS
+from distill_depth.evaluation.scoring import protocol_name
 from distill_depth.inference.loading import Model
 from distill_depth.models.checkpoint import Checkpoint, load_checkpoint
 from distill_depth.recipe_files import Overrides, RecipeSource, load_recipe
@@ -170,5 +172,6 @@ def _begin(
 
 def _open(data: Any, options: Options) -> DataSet:
     dataset = open_data(data, options.get("depth_scale"))
+    PROTOCOLS[protocol_name(dataset)]  # a misspelt one must not wait for the first validation
     preflight(dataset)
     return dataset

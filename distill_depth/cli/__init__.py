@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from distill_depth.cli import data, deploy, scoring, training
+from distill_depth.cli import data, deploy, reproduce, scoring, training
 from distill_depth.errors import UserError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     deploy.predict,
     deploy.export,
     deploy.benchmark,
+    reproduce.reproduce,
 ):
     app.command()(command)
 app.command("list")(training.list_names)

@@ -121,7 +121,6 @@ def demo(
 
     result = dd.demo(out)
     print_comparison(result["comparison"])
-    print(f"\nReport: {result['report']}")
     print("Pictures:", *result["pictures"], sep="\n  ")
 
 

@@ -33,10 +33,12 @@ class AdditiveDecoder(Decoder):
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         bottleneck, finer = self.dropout(maps[-1]), maps[-2::-1]
+        # A sum's gradient is a view, where a mean's would fill a map as large as the bottleneck.
+        scene = bottleneck.sum((2, 3), keepdim=True) / (bottleneck.shape[2] * bottleneck.shape[3])
         # The whole scene sets the scale, and height in the picture is the strongest single cue.
         features = (
             self.project(bottleneck)
-            + self.context(bottleneck.mean((2, 3), keepdim=True))
+            + self.context(scene)
             + self.position(_coordinates(bottleneck))
         )
         features = self.blocks[0](features)

@@ -53,6 +53,8 @@ class PyramidEncoder(Encoder):
         self.body = create_timm_model(
             name, pretrained, features_only=True, in_chans=in_channels, **options
         )
+        if name.startswith("swin"):
+            self.body.patch_embed.dynamic_img_pad = True
         self.channels = self.body.feature_info.channels()
         self.mean, self.std = self.body.pretrained_cfg["mean"], self.body.pretrained_cfg["std"]
         self.channels_are_last = getattr(self.body, "output_fmt", None) == "NHWC"

@@ -20,7 +20,7 @@ from distill_depth.models.parts import regrid
 from distill_depth.training import augment
 from distill_depth.training.distillation import agreement_data
 from distill_depth.training.paired import PairedRows, pair_with_new_images
-from distill_depth.training.plan import Plan, Setting, seed_everything, split_digest
+from distill_depth.training.plan import Plan, Setting, freeze, seed_everything, split_digest
 from distill_depth.training.sources import Batch
 from distill_depth.training.survey import Survey, survey
 from distill_depth.training.tasks import Measures, Task
@@ -113,8 +113,8 @@ def plan_code_adaptation(
         fresh.second_encoder,
         fresh.to_code,
     )
-    if wanted.pretrained and isinstance(wanted.frozen_stages, int) and wanted.frozen_stages:
-        network.second_encoder.freeze(wanted.frozen_stages)
+    if wanted.pretrained:
+        freeze(network.second_encoder, wanted)
     recipe = recipe.but(model=model)
     frames = dataset.split("train")
     seen = survey(frames)
@@ -156,10 +156,12 @@ def plan_camera_adaptation(
     seen, new_seen = survey(train), survey(new_train)
     network = copy.deepcopy(old).requires_grad_(False)
     network.encoder.requires_grad_(True)
+    freeze(network.encoder, recipe.model)
     if old.config.second_encoder is not None and old.config.second_input == "image":
         network.second_encoder.requires_grad_(True)
     _match_colours(network, seen, new_seen)
-    network.config = old.config.but(frozen_stages=0)
+    frozen = {name: getattr(recipe.model, name) for name in ("frozen_stages", "frozen_depthwise")}
+    network.config = old.config.but(**frozen)
     recipe = recipe.but(model=network.config)
     record = _describe(setting, recipe, dataset, new_seen, teacher, agreement=not measured)
     card = teacher.card

@@ -35,6 +35,7 @@ def plan_student(
     teacher: Teacher,
     unlabelled: Sequence[str | os.PathLike[str]],
     init: Checkpoint | None,
+    /,
     **facts: Any,
 ) -> Plan:
     cluster = setting.cluster

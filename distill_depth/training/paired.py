@@ -61,11 +61,11 @@ def pair_with_new_images(
         if not lists:
             continue
         ranked = sorted(((shared(name, file), file) for file in min(lists, key=len)), reverse=True)
-        if len(ranked) > 1 and ranked[0][0] == ranked[1][0]:
-            raise UserError(f"Both {ranked[0][1]} and {ranked[1][1]} match the frame {frame.name}.")
-        claims[ranked[0][1]].append((ranked[0][0], frame))
+        for count, file in ranked:
+            if count == ranked[0][0]:
+                claims[file].append((count, frame))
 
-    partners = {}
+    partners: dict[str, RetakenFrame] = {}
     for file, claimants in claims.items():
         most = max(count for count, _ in claimants)
         frame, *rivals = (frame for count, frame in claimants if count == most)
@@ -74,6 +74,8 @@ def pair_with_new_images(
                 f"{file} matches both {frame.name} and {rivals[0].name}. Put the new images in "
                 "sub-folders named like those of the data."
             )
+        if taken := partners.get(frame.name):
+            raise UserError(f"Both {taken.file} and {file} match the frame {frame.name}.")
         partners[frame.name] = RetakenFrame(frame.name, frame.scene, frame, str(file))
     if not partners:
         raise UserError(

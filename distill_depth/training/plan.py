@@ -11,13 +11,14 @@ import numpy as np
 import torch
 
 from distill_depth.card import ModelCard
-from distill_depth.config import Recipe
+from distill_depth.config import ModelConfig, Recipe
 from distill_depth.data.frames import DataSet, Frame
 from distill_depth.data.picture_cache import cache_frames
 from distill_depth.errors import UserError
 from distill_depth.inference.torch_predictor import weights_digest
 from distill_depth.models.checkpoint import Checkpoint
 from distill_depth.models.network import DepthNetwork
+from distill_depth.models.parts import Encoder
 from distill_depth.training.clock import Clock
 from distill_depth.training.cluster import Cluster
 from distill_depth.training.run_folder import Run
@@ -126,11 +127,8 @@ def build_network(
         model = model.but(size=size_for_aspect(model.size, seen.aspect, network.encoder.multiple))
     network.config = model
     # Freezing random weights would only cripple the encoder.
-    if model.frozen_stages and (model.pretrained or init is not None):
-        if model.frozen_stages == "all":
-            network.encoder.requires_grad_(False)
-        else:
-            network.encoder.freeze(model.frozen_stages)
+    if model.pretrained or init is not None:
+        freeze(network.encoder, model)
     if model.normalise == "data" and init is None:
         network.mean.copy_(torch.from_numpy(seen.mean).view_as(network.mean))
         network.std.copy_(torch.from_numpy(seen.std).view_as(network.std))
@@ -145,6 +143,16 @@ def build_network(
         depth_range=None if relative else (near, far),
     )
     return network, recipe.but(model=model), card
+
+
+def freeze(encoder: Encoder, model: ModelConfig) -> None:
+    if model.frozen_stages == "all":
+        encoder.requires_grad_(False)
+    elif model.frozen_stages:
+        encoder.freeze(model.frozen_stages)
+    for layer in encoder.modules() if model.frozen_depthwise else ():
+        if isinstance(layer, torch.nn.Conv2d) and layer.groups == layer.in_channels > 1:
+            layer.requires_grad_(False)
 
 
 def init_facts(init: Checkpoint | None, name: object) -> dict[str, str]:

@@ -22,6 +22,7 @@ def plan_supervised(
     recipe: Recipe,
     dataset: DataSet,
     init: Checkpoint | None,
+    /,
     **facts: Any,
 ) -> Plan:
     frames = dataset.split("train")

@@ -1,0 +1,4 @@
+# The demo's student.
+extends: micro
+validations: 4
+steps: 700

@@ -1,0 +1,42 @@
+"""Two CPU processes under torchrun against one."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from training_helpers import quick
+
+import distill_depth as dd
+from distill_depth.training.run_folder import Run
+
+
+def test_two_processes_train_and_validate_like_one(rooms, teacher, plain_photos, tmp_path):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    words = ["train-student", "--data", rooms, "--teacher", teacher, "--unlabelled", plain_photos]
+    words += ["--out", tmp_path / "two", "--recipe=micro", "--steps=150", "--with-control"]
+    environment = os.environ | {"DISTILL_DEPTH_CACHE": str(tmp_path / "cache")}
+    done = subprocess.run(
+        [*launcher, "-m", "distill_depth", *words, "--device=cpu", "batch_size=4"],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    assert len(done.stdout.splitlines()) == 2  # one writer: the student's line and the control's
+    two = Run(tmp_path / "two")
+    assert two.record["processes"] == 2 and two.control.record["steps"] == 150
+    # Five validation frames do not divide by two, so padding or dropping one would show.
+    alone = dd.evaluate(two, data=rooms, split="val")
+    for metric in ("delta1", "rmse", "abs_rel"):
+        assert two.best[metric] == pytest.approx(alone[metric], abs=1e-4)
+    one = dd.train_student(
+        rooms, tmp_path / "one", teacher=teacher, unlabelled=plain_photos, **quick(steps=150)
+    )
+    errors = [
+        dd.evaluate(run.path / "last.safetensors", data=rooms, split="train")["rmse_log"]
+        for run in (one, two)
+    ]
+    assert errors[1] == pytest.approx(errors[0], rel=0.15)
