@@ -6,8 +6,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, YAMLError
 
 from distill_depth.config import BUDGETS, Recipe, Term
 from distill_depth.errors import UserError, unknown_name
@@ -65,7 +65,7 @@ def _read(name: Path, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
         raise UserError(f"The recipe {path} extends itself.")
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise UserError(f"{path} is too large for a recipe (over {MAX_RECIPE_BYTES:,} bytes).")
-    own = _yaml(path.read_bytes(), f"The recipe {path}") or {}
+    own = _yaml(path.read_bytes(), f"The recipe {path}")
     if not isinstance(own, dict):
         raise UserError(f"The recipe {path} must hold `key: value` lines.")
     if (parent := own.pop("extends", None)) is not None:
@@ -82,8 +82,9 @@ def _read(name: Path, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
 
 def _yaml(text: str | bytes, what: str) -> Any:
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
+        # YAML 1.2: it refuses a repeated key, and reads 1e-4 and 010 as people mean them.
+        return YAML(typ="safe", pure=True).load(text)
+    except YAMLError as error:
         raise UserError(f"{what} is not valid YAML: {error}") from None
 
 
@@ -100,8 +101,9 @@ def _layer(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     model = changes.get("model")
     # Options belong to one part and would break the part that replaces it.
     for part in ("encoder", "decoder"):
-        if isinstance(model, dict) and model.get(part) not in (None, base["model"][part]):
-            base = {**base, "model": {**base["model"], f"{part}_options": {}}}
+        if isinstance(model, dict) and isinstance(old := base["model"], dict):
+            replaced = model.get(part) not in (None, old.get(part))
+            base = {**base, "model": old | ({f"{part}_options": {}} if replaced else {})}
     return _merge(base, changes)
 
 

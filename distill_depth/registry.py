@@ -1,7 +1,8 @@
 """Named parts that recipes refer to and that users add to."""
 
-from collections.abc import Callable
-from typing import Generic, TypeVar
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
 
 from distill_depth.errors import UserError, unknown_name
 
@@ -36,6 +37,23 @@ class Registry(Generic[Part]):
 
     def names(self) -> list[str]:
         return sorted(self._parts)
+
+
+def typed_options(part: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options from a recipe as the types that the part declares, so `skips: flase` is no `True`."""
+    from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+    typed, parameters = dict(options), inspect.signature(part).parameters
+    for name in options.keys() & parameters.keys():
+        kind = parameters[name].annotation
+        if kind is inspect.Parameter.empty or isinstance(kind, str):
+            continue
+        try:
+            adapter = TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True))
+            typed[name] = adapter.validate_python(options[name])
+        except ValidationError as error:
+            raise TypeError(f"{name}={options[name]!r}: {error.errors()[0]['msg']}") from None
+    return typed
 
 
 def _origin(part: object) -> tuple[object, object]:

@@ -2,4 +2,5 @@
 model:
   encoder: efficientnet_b0.ra_in1k
   frozen_stages: 2
+  frozen_depthwise: true
 steps: 4000

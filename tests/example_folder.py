@@ -11,7 +11,7 @@ SIZE = (72, 96)
 
 
 def write_examples(folder):
-    """my-data/, photos/, photo.jpg and clip.mp4. Every picture shows another room."""
+    """my-data/, photos/, night-photos/, photo.jpg and clip.mp4. Every picture shows another room."""
     rooms = (render_room(seed, SIZE) for seed in range(0, 999, 3))
     for split, count in (("train", 8), ("val", 2), ("test", 3)):
         for kind in ("rgb", "depth"):
@@ -28,6 +28,9 @@ def write_examples(folder):
     (folder / "photos").mkdir()
     for name in ("photo.jpg", *(f"photos/{number}.jpg" for number in range(4))):
         write_picture(folder / name, next(rooms).rgb)
+    (folder / "night-photos").mkdir()
+    for file in (folder / "photos").iterdir():
+        cv2.imwrite(str(folder / "night-photos" / file.name), cv2.imread(str(file)) // 4)
     with av.open(str(folder / "clip.mp4"), "w") as video:
         stream = video.add_stream("h264", rate=1, height=SIZE[0], width=SIZE[1])
         for _ in range(3):

@@ -10,10 +10,12 @@ from torch import Tensor, nn
 
 from distill_depth.errors import UserError, unknown_name
 from distill_depth.models.parts import ENCODERS, Encoder, Residual, conv_block, resize
+from distill_depth.registry import typed_options
 
 
 def build_encoder(name: str, *, in_channels: int = 3, pretrained: bool, **options: Any) -> Encoder:
     if name in ENCODERS:
+        options = typed_options(ENCODERS[name], options)
         return ENCODERS[name](in_channels=in_channels, pretrained=pretrained, **options)
     import timm
 
@@ -21,7 +23,7 @@ def build_encoder(name: str, *, in_channels: int = 3, pretrained: bool, **option
         raise unknown_name("encoder", name, [*ENCODERS.names(), *timm.list_models()])
     is_plain_transformer = timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
     kind = TransformerEncoder if is_plain_transformer else PyramidEncoder
-    return kind(name, in_channels=in_channels, pretrained=pretrained, **options)
+    return kind(name, in_channels=in_channels, pretrained=pretrained, **typed_options(kind, options))
 
 
 def create_timm_model(name: str, pretrained: bool, **arguments: Any) -> Any:

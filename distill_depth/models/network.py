@@ -12,6 +12,7 @@ from distill_depth.errors import UserError
 from distill_depth.models.encoders import build_encoder
 from distill_depth.models.parts import DECODERS, regrid, shrink_depth
 from distill_depth.models.sparse import anchor
+from distill_depth.registry import typed_options
 
 # Keeps the exponential finite; no camera measures beyond 0.1 mm to 22 km.
 _LOG_DEPTH_LIMIT = 10.0
@@ -60,11 +61,12 @@ class DepthNetwork(nn.Module):
             self.channels[-1] *= config.colour_in_bottleneck
             self.channels[-1] += config.code_channels
         with _naming_options("model.decoder_options"):
-            self.decoder = DECODERS[config.decoder](
+            decoder = DECODERS[config.decoder]
+            self.decoder = decoder(
                 self.channels,
                 widths=config.widths,
                 dropout=config.dropout,
-                **config.decoder_options,
+                **typed_options(decoder, config.decoder_options),
             )
         self.head = nn.Conv2d(self.decoder.out_channels, 1, 3, padding=1)
         self.head.weight.data *= 0.1

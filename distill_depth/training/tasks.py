@@ -14,6 +14,7 @@ from distill_depth.losses.depth import log_error, masked_mean, trim
 from distill_depth.losses.relative import affine_error
 from distill_depth.models.network import DepthNetwork, Outputs
 from distill_depth.models.parts import regrid, resize, shrink_depth
+from distill_depth.registry import typed_options
 from distill_depth.training import augment
 from distill_depth.training.frozen import colour_maps
 from distill_depth.training.objective import Objective, Position
@@ -160,5 +161,6 @@ def check_terms(recipe: Recipe, with_hints: bool) -> None:
         for name, term in terms.items():
             try:
                 inspect.signature(registry[name]).bind(None, None, **term.options)
+                typed_options(registry[name], term.options)
             except TypeError as error:
                 raise UserError(f"The options of the term '{name}' do not fit: {error}.") from None

@@ -28,6 +28,7 @@ from distill_depth.models.checkpoint import load_checkpoint
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import resize
 from distill_depth.recipe_files import load_recipe
+from distill_depth.training.plan import freeze
 
 RECIPE = load_recipe("small")
 SIZE = RECIPE.model.size
@@ -79,7 +80,7 @@ def stock_steps(data, teacher=None, our_student=False):
     np.random.seed(0)
     network = DepthNetwork(RECIPE.model, load_pretrained=True) if our_student else StockUnet()
     if our_student:
-        network.encoder.freeze(RECIPE.model.frozen_stages)
+        freeze(network.encoder, RECIPE.model)
     parts = nn.ModuleList([network]).train()
     if teacher:
         teacher, card, _ = load_checkpoint(teacher)
