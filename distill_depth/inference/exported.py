@@ -61,7 +61,8 @@ class ExportedPredictor(Predictor):
         if window == height:
             return self._run(rgb)
         top = (window - height) // 2
-        padded = cv2.copyMakeBorder(rgb, top, window - height - top, 0, 0, cv2.BORDER_REPLICATE)
+        # On NYU a mirrored border scores well above a repeated row or plain grey.
+        padded = cv2.copyMakeBorder(rgb, top, window - height - top, 0, 0, cv2.BORDER_REFLECT)
         return self._run(padded)[top : top + height]
 
     def _run_in_windows(self, rgb: np.ndarray, window: int) -> np.ndarray:

@@ -29,3 +29,20 @@ def prefetched(items: Iterator[Item], ahead: int = 2) -> Generator[Item]:
         if (item := future.result()) is None:
             return
         yield item
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Lists of `size` items. If the source breaks off, what it gave until then comes first."""
+    batch: list[Item] = []
+    try:
+        for item in items:
+            batch.append(item)
+            if len(batch) == size:
+                yield batch
+                batch = []
+    except Exception:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch

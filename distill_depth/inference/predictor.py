@@ -24,6 +24,8 @@ class Predictor(ABC):
     card: ModelCard
     trained_on: Sequence[str] = ()
     """Names of the training frames, where they are known."""
+    best_batch = 1
+    """How many pictures `predict_batch` should get at once, for the most pictures a second."""
 
     @property
     @abstractmethod
@@ -54,18 +56,27 @@ class Predictor(ABC):
         (fx, fy, cx, cy in this picture's pixels). A relative model returns inverse depth of
         unknown scale and shift.
         """
-        rgb = _checked_picture(rgb)
+        rgb = checked_picture(rgb)
         depth = self._checked_depth(depth)
         focal = stated_focal(rgb.shape[1], focal, fov, intrinsics)
-        factor = 1.0 if self.card.relative else float(depth_factor(focal, self.card.focal))
+        factor = self._factor(focal)
         prediction = self._infer(rgb, None if depth is None else depth / factor)
         return prediction if factor == 1 else prediction * factor
+
+    def predict_batch(
+        self, pictures: Sequence[np.ndarray], focal: float | None = None
+    ) -> list[np.ndarray]:
+        """`predict` for several pictures from one camera."""
+        return [self.predict(rgb, focal=focal) for rgb in pictures]
 
     def predict_frame(
         self, name: str, sample: Sample, depth: np.ndarray | None = None
     ) -> np.ndarray:
         """The prediction for a data set's frame, with that frame's camera."""
         return self.predict(sample.rgb, depth, focal=sample.focal)
+
+    def _factor(self, focal: float | None) -> float:
+        return 1.0 if self.card.relative else float(depth_factor(focal, self.card.focal))
 
     def _checked_depth(self, depth: np.ndarray | None) -> np.ndarray | None:
         if depth is None:
@@ -122,7 +133,7 @@ def network_size(card: ModelCard, size: Sequence[float]) -> tuple[int, int]:
     return max(round(height * elongation(card, size)), min(32, height)), width
 
 
-def _checked_picture(rgb: np.ndarray) -> np.ndarray:
+def checked_picture(rgb: np.ndarray) -> np.ndarray:
     rgb = np.asarray(rgb)
     if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
         raise UserError(

@@ -55,7 +55,18 @@ def quantise(graph: onnx.ModelProto, pictures: Sequence[np.ndarray]) -> Quantise
         layers.sort(key=lambda layer: error([layer], step) / layer.weight.size**0.25)
         counts = range(1, len(layers) + 1)
         count = bisect.bisect(counts, ERROR_BUDGET, key=lambda first: error(layers[:first]))
-    return Quantised(_with_int8(graph, layers[:count], ranges), len(layers), count)
+    quantised = _with_int8(graph, layers[:count], ranges)
+    # Rounding shifts all depths alike by about a percent, which one gain undoes.
+    rounded = [_coarse(depth) for (depth,) in _run(quantised, pictures)]
+    _scale_output(quantised.graph, np.sum(exact) / (np.sum(rounded) or 1))
+    return Quantised(quantised, len(layers), count)
+
+
+def _scale_output(body: onnx.GraphProto, gain: float) -> None:
+    last = next(node for node in body.node if node.output[0] == "depth")
+    last.output[0] = "depth/unscaled"
+    body.initializer.append(numpy_helper.from_array(np.array(gain, np.float32), "depth/gain"))
+    body.node.append(helper.make_node("Mul", ["depth/unscaled", "depth/gain"], ["depth"]))
 
 
 def _coarse(depth: np.ndarray) -> np.ndarray:

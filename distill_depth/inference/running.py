@@ -15,9 +15,11 @@ from distill_depth.errors import UserError
 from distill_depth.inference.colours import Preview, typical_range
 from distill_depth.inference.jobs import Job
 from distill_depth.inference.outputs import Camera, OutputFolder
-from distill_depth.inference.pipeline import in_background, prefetched
+from distill_depth.inference.pipeline import batched, in_background, prefetched
 from distill_depth.inference.predictor import Predictor
 from distill_depth.progress import counting, say
+
+_BATCH_BYTES = 25_000_000
 
 
 class _Picture(NamedTuple):
@@ -40,7 +42,7 @@ def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder
         for job, reading in zip(jobs, in_background(read, jobs, threads, threads), strict=True):
             try:
                 rgb, camera = reading.result()
-                yield _Picture(job, camera, rgb, _predict(predictor, job, rgb, camera))
+                yield _Picture(job, camera, rgb, _predict(predictor, job, [rgb], camera)[0])
             except UserError as error:
                 failed[job.origin] = str(error)
                 say(str(error))
@@ -71,11 +73,13 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
         stream = stack.enter_context(
             open_video_file(source) if isinstance(source, Path) else open_camera(source)
         )
-        frames = stack.enter_context(closing(prefetched(itertools.islice(stream.frames, most))))
+        frames = stack.enter_context(
+            closing(prefetched(itertools.islice(stream.frames, most), predictor.best_batch + 1))
+        )
         start, first = next(frames)
         camera = folder.camera_for(job, first.shape)
         scale = folder.expected_range(camera) or typical_range(
-            _predict(predictor, job, first, camera)
+            _predict(predictor, job, [first], camera)[0]
         )
         preview = Preview(*scale, first.shape[1], folder.card.relative)
         folder.begin(job, camera)
@@ -96,12 +100,19 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
             written += 1
             advance(1)
 
-        predicted = (
-            (seconds, rgb, _predict(predictor, job, rgb, camera))
-            for seconds, rgb in itertools.chain([(start, first)], frames)
-        )
+        # A camera's frame must not wait for the next ones, and large frames cost memory.
+        affordable = _BATCH_BYTES // first.size if isinstance(source, Path) else 1
+        size = max(min(predictor.best_batch, affordable), 1)
+
+        def predicted() -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+            for batch in batched(itertools.chain([(start, first)], frames), size):
+                times, pictures = zip(*batch, strict=True)
+                yield from zip(
+                    times, pictures, _predict(predictor, job, pictures, camera), strict=True
+                )
+
         try:
-            with closing(in_background(write, predicted)) as writings:
+            with closing(in_background(write, predicted(), ahead=size + 1)) as writings:
                 for writing in writings:
                     writing.result()
         except (UserError, KeyboardInterrupt) as stop:
@@ -113,11 +124,13 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
     return written
 
 
-def _predict(predictor: Predictor, job: Job, rgb: np.ndarray, camera: Camera) -> np.ndarray:
+def _predict(
+    predictor: Predictor, job: Job, pictures: Sequence[np.ndarray], camera: Camera
+) -> list[np.ndarray]:
     try:
-        depth = predictor.predict(rgb, focal=camera.focal)
+        depths = predictor.predict_batch(pictures, camera.focal)
     except UserError as error:
         raise UserError(f"{job.origin}: {error}") from error
-    if not np.isfinite(depth.max()):
+    if not all(np.isfinite(depth.max()) for depth in depths):
         raise UserError(f"{job.origin}: the model's output is not finite.")
-    return depth
+    return depths

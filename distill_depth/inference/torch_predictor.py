@@ -1,6 +1,7 @@
 """Predictions from a torch network."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from distill_depth.card import ModelCard
 from distill_depth.inference.cost import network_cost
 from distill_depth.inference.optimising import evaluating, fastest_safe_precision, fold_batch_norm
-from distill_depth.inference.predictor import Predictor, network_size
+from distill_depth.inference.predictor import Predictor, checked_picture, network_size, stated_focal
 from distill_depth.inference.resizing import enlarge, shrink
 from distill_depth.models.hardware import keep_freed_memory, pick_device
 
@@ -20,6 +21,8 @@ class TorchPredictor(Predictor):
     With `optimise=False` it runs that very module, in fp32 and on the device where it lies, so
     it follows the weights while they train.
     """
+
+    best_batch = 8
 
     def __init__(
         self,
@@ -48,9 +51,21 @@ class TorchPredictor(Predictor):
     def cost(self) -> dict[str, int]:
         return network_cost(self.network, self.card)
 
-    @torch.no_grad()
+    def predict_batch(
+        self, pictures: Sequence[np.ndarray], focal: float | None = None
+    ) -> list[np.ndarray]:
+        if len({rgb.shape for rgb in pictures}) != 1:
+            return super().predict_batch(pictures, focal)
+        factor = self._factor(stated_focal(1, focal))
+        return list(self._run(np.stack([checked_picture(rgb) for rgb in pictures])) * factor)
+
     def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
-        image = shrink(torch.tensor(rgb)[None], network_size(self.card, rgb.shape))
+        return self._run(rgb[None].copy(), depth)[0]
+
+    @torch.no_grad()
+    def _run(self, pictures: np.ndarray, depth: np.ndarray | None = None) -> np.ndarray:
+        height, width = pictures.shape[1:3]
+        image = shrink(torch.from_numpy(pictures), network_size(self.card, (height, width)))
         inputs = [image.to(self.device, memory_format=torch.channels_last)]
         if depth is not None:
             inputs.append(torch.from_numpy(depth)[None, None].to(self.device))
@@ -60,7 +75,7 @@ class TorchPredictor(Predictor):
             torch.autocast(self.device.type, self.precision if half else None, enabled=half),
         ):
             prediction = self._runner(*inputs)
-        return enlarge(prediction.float(), *rgb.shape[:2])[0].cpu().numpy()
+        return enlarge(prediction.float(), height, width).cpu().numpy()
 
 
 def example_inputs(card: ModelCard, device: torch.device) -> list[Tensor]:

@@ -186,11 +186,22 @@ def test_a_phone_video_gives_upright_metric_frames_on_request(painted):
     np.testing.assert_allclose(np.load("out/clip/000001.npy"), np.full((64, 48), 3), atol=0.03)
 
 
+def test_batched_frames_are_those_of_single_pictures(checkpoint):
+    film("clip.mp4", range(0, 220, 20))
+    model = dd.load(checkpoint)
+    assert dd.predict(model, "clip.mp4", "out", format="npy", fov=40)["frames"] == 11
+    for number, (_, rgb) in enumerate(watch("clip.mp4")):
+        expected = model.predict(rgb, fov=40)
+        np.testing.assert_allclose(np.load(f"out/clip/{number:06d}.npy"), expected, rtol=1e-3)
+
+
 def test_a_cut_video_is_reported_and_its_start_kept(painted):
     film("clip.mp4", range(0, 240, 4), movflags="faststart")
     Path("clip.mp4").write_bytes(Path("clip.mp4").read_bytes()[:-400])
-    assert "after frame" in str(dd.predict(painted(), "clip.mp4", "out")["failed"])
-    assert 10 < len(watch("out/clip_preview.mp4")) < 60
+    model = painted()
+    model.best_batch = 50
+    (message,) = dd.predict(model, "clip.mp4", "out")["failed"].values()
+    assert f"after frame {len(watch('out/clip_preview.mp4'))}." in message
 
 
 def test_ctrl_c_ends_a_camera_with_a_playable_recording(painted, monkeypatch):
