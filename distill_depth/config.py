@@ -118,7 +118,7 @@ class AugmentConfig(Settings):
     """Greatest relative change of each colour channel."""
     jitter_share: Share = 0.8
     """The share of pictures whose colours change."""
-    mix: Share = 0.5
+    mix: Share = 0.0
     """The share of pictures that take a vertical strip from another picture."""
     transforms: tuple[str, ...] = ()
     """Registered per-picture transforms. They turn the caches off."""
@@ -136,7 +136,7 @@ class ThinningConfig(Settings):
 
 
 class DistilConfig(Settings):
-    hints: Terms = {"embedding": Term(), "representation": Term(weight=0.25)}
+    hints: Terms = {"embedding": Term(weight=2), "representation": Term(weight=0.25)}
     pseudo: Term = Term()
     """The loss on the teacher's depth, wherever there is no measurement."""
     trim: Annotated[float, Field(ge=0, lt=1)] = 0.1
@@ -158,8 +158,8 @@ class DistilConfig(Settings):
 class OptimiserConfig(Settings):
     name: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 2e-3
-    encoder_rate: PositiveFloat = 0.5
-    """The colour encoder's learning rate, as a multiple of `learning_rate`."""
+    encoder_rate: PositiveFloat | Literal["auto"] = "auto"
+    """The colour encoder's rate over `learning_rate`; `auto` is 1, or far less for transformers."""
     weight_decay: NonNegativeFloat = 0.05
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     schedule: Literal["linear", "constant"] = "linear"

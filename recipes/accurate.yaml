@@ -4,6 +4,4 @@ model:
   frozen_stages: 8
   size: [154, 196]
   widths: [96, 48, 24]
-optimiser:
-  encoder_rate: 0.03
 steps: 4000

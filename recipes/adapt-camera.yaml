@@ -2,5 +2,5 @@
 distil:
   hints: {embedding: 1, skips: 1, representation: 1}
   pseudo: 2
-optimiser: {learning_rate: 0.001, encoder_rate: 1, weight_decay: 0}
+optimiser: {learning_rate: 0.001, weight_decay: 0}
 steps: 2000

@@ -3,7 +3,6 @@ extends: micro-teacher
 model:
   encoder_options: {widths: [16, 32, 48, 64]}
   widths: [64, 32, 16]
-augment: {mix: 0}
 thinning: {withheld: 0.8, sparse: 0.15}
 validations: 4
 steps: 1500

@@ -4,6 +4,6 @@ model:
   size: [48, 64]
   widths: [16, 16, 8, 8]
 loss_stride: 1
-optimiser: {learning_rate: 0.006, encoder_rate: 1}
+optimiser: {learning_rate: 0.006}
 validations: 2
 steps: 200

@@ -17,7 +17,6 @@ augment:
   jitter: 0.2
   jitter_share: 0.5
   tint: 0
-  mix: 0
 optimiser:
   name: adam
   learning_rate: 0.0001

@@ -13,7 +13,6 @@ augment:
   roll: 0
   jitter: 0
   tint: 0
-  mix: 0
 optimiser:
   learning_rate: 0.0001
   encoder_rate: 1

@@ -8,4 +8,4 @@ model:
   anchor: true
   widths: [96, 48, 24]
 loss_stride: 4
-steps: 3000
+steps: 4500

@@ -11,7 +11,7 @@ SIZE = (72, 96)
 
 
 def write_examples(folder):
-    """my-data/, photos/, night-photos/, photo.jpg and clip.mp4. Every picture shows another room."""
+    """my-data/, photos/, night-photos/, photo.jpg and clip.mp4. No room shows twice."""
     rooms = (render_room(seed, SIZE) for seed in range(0, 999, 3))
     for split, count in (("train", 8), ("val", 2), ("test", 3)):
         for kind in ("rgb", "depth"):

@@ -1,10 +1,12 @@
 """The names that recipes and options accept."""
 
 import inspect
+from typing import Any
 
 from distill_depth.errors import unknown_name
+from distill_depth.registry import Registry
 
-KINDS = ("recipes", "encoders", "decoders", "losses", "hints", "protocols")
+KINDS = ("encoders", "decoders", "losses", "hints", "recipes", "protocols")
 
 
 def list_names(kind: str) -> dict[str, str]:
@@ -22,7 +24,8 @@ def list_names(kind: str) -> dict[str, str]:
     from distill_depth.losses import HINTS, LOSSES
     from distill_depth.models.parts import DECODERS, ENCODERS
 
-    parts = {"encoders": ENCODERS, "decoders": DECODERS, "losses": LOSSES, "hints": HINTS}[kind]
+    registries: list[Registry[Any]] = [ENCODERS, DECODERS, LOSSES, HINTS]
+    parts = registries[KINDS.index(kind)]
     lines = {name: (inspect.getdoc(parts[name]) or "").partition("\n")[0] for name in parts.names()}
     if kind == "encoders":
         lines["<timm name>"] = (

@@ -37,9 +37,7 @@ class AdditiveDecoder(Decoder):
         scene = bottleneck.sum((2, 3), keepdim=True) / (bottleneck.shape[2] * bottleneck.shape[3])
         # The whole scene sets the scale, and height in the picture is the strongest single cue.
         features = (
-            self.project(bottleneck)
-            + self.context(scene)
-            + self.position(_coordinates(bottleneck))
+            self.project(bottleneck) + self.context(scene) + self.position(_coordinates(bottleneck))
         )
         features = self.blocks[0](features)
         for stage, narrow in enumerate(self.narrow):

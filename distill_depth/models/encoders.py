@@ -23,7 +23,9 @@ def build_encoder(name: str, *, in_channels: int = 3, pretrained: bool, **option
         raise unknown_name("encoder", name, [*ENCODERS.names(), *timm.list_models()])
     is_plain_transformer = timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
     kind = TransformerEncoder if is_plain_transformer else PyramidEncoder
-    return kind(name, in_channels=in_channels, pretrained=pretrained, **typed_options(kind, options))
+    return kind(
+        name, in_channels=in_channels, pretrained=pretrained, **typed_options(kind, options)
+    )
 
 
 def create_timm_model(name: str, pretrained: bool, **arguments: Any) -> Any:
@@ -57,6 +59,8 @@ class PyramidEncoder(Encoder):
         )
         if name.startswith("swin"):
             self.body.patch_embed.dynamic_img_pad = True
+        if any(isinstance(layer, nn.LayerNorm) for layer in self.body.modules()):
+            self.rate = 0.1
         self.channels = self.body.feature_info.channels()
         self.mean, self.std = self.body.pretrained_cfg["mean"], self.body.pretrained_cfg["std"]
         self.channels_are_last = getattr(self.body, "output_fmt", None) == "NHWC"
@@ -71,6 +75,8 @@ class TransformerEncoder(Encoder):
 
     Blocks count from 1. Those after the last one named are dropped.
     """
+
+    rate = 0.03
 
     def __init__(
         self,

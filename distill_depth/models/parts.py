@@ -21,6 +21,8 @@ class Encoder(nn.Module):
     """Input sides that are a multiple of this suit the encoder best."""
     input_stride: int = 1
     """As a depth encoder, it reads a grid this many times coarser than the picture."""
+    rate: float = 1.0
+    """The share of the decoder's learning rate that its pretrained weights bear."""
     mean: Sequence[float] = (0.485, 0.456, 0.406)
     std: Sequence[float] = (0.229, 0.224, 0.225)
 

@@ -5,13 +5,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from distill_depth.config import Recipe
+from distill_depth.config import Recipe, Term
 from distill_depth.data.frames import DataSet, Frame
 from distill_depth.errors import UserError
 from distill_depth.losses.depth import log_l1
@@ -66,9 +67,11 @@ class CameraTask(Task):
             old = self.old_run(batch["image"], self._given(batch))
         # The decoder reads no finer skips than it has stages for.
         skips = slice(-len(self.recipe.model.widths), -1)
+        unskipped = partial(outputs.depth.new_zeros, ())
+        new_skips, old_skips = outputs.maps[skips], old.maps[skips]
         return {
             "embedding": partial(_mismatch, [outputs.embedding], [old.embedding]),
-            "skips": partial(_mismatch, outputs.maps[skips], old.maps[skips], outputs.depth),
+            "skips": partial(_mismatch, new_skips, old_skips) if old_skips else unskipped,
             "representation": partial(_mismatch, [outputs.representation], [old.representation]),
             "output": partial(log_l1, outputs.depth, old.depth),
         }
@@ -77,16 +80,16 @@ class CameraTask(Task):
         return batch["depth"] if self.recipe.model.depth_input == "required" else None
 
 
-def _mismatch(new: Sequence[Tensor], old: Sequence[Tensor], like: Tensor | None = None) -> Tensor:
+def _mismatch(new: Sequence[Tensor], old: Sequence[Tensor]) -> Tensor:
     """Half the mean squared difference, in units of the old maps' variance."""
     errors = [
         F.mse_loss(mine.float(), theirs.float()) / (2 * theirs.float().var() + 1e-8)
         for mine, theirs in zip(new, old, strict=True)
     ]
-    return torch.stack(errors).mean() if errors or like is None else like.new_zeros(())
+    return torch.stack(errors).mean()
 
 
-def _terms(recipe: Recipe, *known: str) -> dict:
+def _terms(recipe: Recipe, *known: str) -> dict[str, Term]:
     if unknown := [name for name in recipe.distil.hints if name not in known]:
         raise UserError(f"This adaptation has the hints {', '.join(known)}, not '{unknown[0]}'.")
     return dict(recipe.distil.hints)
@@ -194,7 +197,7 @@ def _describe(
     seen: Survey,
     teacher: Teacher,
     **facts: bool,
-) -> dict:
+) -> dict[str, Any]:
     return setting.describe(
         "adapted",
         recipe,

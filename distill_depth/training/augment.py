@@ -19,7 +19,8 @@ def warp(batch: Batch, size: tuple[int, int], config: AugmentConfig) -> Batch:
     """A random crop, turn and flip of every map. Pictures and `depth` come out at `size`."""
     image = batch["image"]
     draws = torch.rand(5, len(image), device=image.device)
-    zoom = config.zoom[0] * (config.zoom[1] / config.zoom[0]) ** draws[0]
+    # Mostly slight: a network that is used to zoomed pictures puts whole ones too near.
+    zoom = config.zoom[0] * (config.zoom[1] / config.zoom[0]) ** draws[0].square()
     angle = math.radians(config.roll) * (2 * draws[1] - 1)
     flip = torch.where(draws[2] < config.flip, -1.0, 1.0)
     x, y = (2 * draws[3:] - 1) * (1 - 1 / zoom)

@@ -16,7 +16,7 @@ from distill_depth.data.validation import carve_validation
 from distill_depth.errors import UserError
 from distill_depth.models.checkpoint import Checkpoint
 from distill_depth.training.plan import Plan, Setting, build_network, names_digest, split_digest
-from distill_depth.training.sources import Batch, Joined
+from distill_depth.training.sources import Batch, Joined, Source
 from distill_depth.training.supervised import without_mixing
 from distill_depth.training.survey import survey
 from distill_depth.training.targets import Labeller
@@ -71,7 +71,7 @@ def plan_student(
 
     is_live = recipe.distil.live or dataset.live or bool(recipe.augment.transforms)
     labeller = Labeller(teacher, recipe, seen.aspect, cluster)
-    sources = []
+    sources: list[Source] = []
     parts = zip((labelled, pictures), _counts(recipe, labelled, pictures), strict=True)
     for frames, count in parts:
         if not frames:

@@ -32,7 +32,9 @@ class Stepper:
         self._means, self._current = (list(side) for side in zip(*moving, strict=True))
         self._weights = {name: w for name, w in task.named_parameters() if w.requires_grad}
         self._statistics = _gather_buffers(task)
-        self.optimiser = _optimiser(self._weights, self.config)
+        suited = task.network.encoder.rate if recipe.model.pretrained else 1.0
+        rate = suited if self.config.encoder_rate == "auto" else self.config.encoder_rate
+        self.optimiser = _optimiser(self._weights, self.config, rate)
         self.dtype = _PRECISIONS.get(recipe.precision, autocast_dtype(device))
         self.scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.skipped = torch.zeros((), device=device)
@@ -68,14 +70,13 @@ class Stepper:
             nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
             self.scaler.step(optimiser)
             self.scaler.update()
-        elif self.cluster.device.type == "cuda":
+        elif self.cluster.device.type != "mps":
             # A fused optimiser divides by `grad_scale` and does nothing on `found_inf`.
             optimiser.grad_scale = (norm / config.clip).clamp_min(1)  # type: ignore[attr-defined]
             optimiser.found_inf = bad.float()  # type: ignore[attr-defined]
             optimiser.step()
         elif not bad:
-            if norm > config.clip:
-                torch._foreach_mul_(gradients, config.clip / float(norm))
+            nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
             optimiser.step()
         optimiser.zero_grad()
         self._statistics.copy_(torch.where(bad, statistics_before, self._statistics))
@@ -130,11 +131,11 @@ def _gather_buffers(task: nn.Module) -> Tensor:
 
 
 def _optimiser(
-    weights: Mapping[str, nn.Parameter], config: OptimiserConfig
+    weights: Mapping[str, nn.Parameter], config: OptimiserConfig, encoder_rate: float
 ) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float], list[nn.Parameter]] = {}
     for name, weight in weights.items():
-        rate = config.encoder_rate if name.startswith("network.encoder.") else 1
+        rate = encoder_rate if name.startswith("network.encoder.") else 1
         decay = config.weight_decay if weight.ndim > 1 else 0
         groups.setdefault((rate * config.learning_rate, decay), []).append(weight)
     settings = [

@@ -1,6 +1,7 @@
 """Two CPU processes under torchrun against one."""
 
 import os
+import socket
 import subprocess
 import sys
 
@@ -10,10 +11,26 @@ from training_helpers import quick
 import distill_depth as dd
 from distill_depth.training.run_folder import Run
 
+TORCHRUN = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+
+
+def test_accelerate_launches_the_same_command(rooms, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu"]
+    launcher += ["--num_processes=2", f"--main_process_port={port}", "-m", "distill_depth"]
+    words = ["train-teacher", "--data", rooms, "--out", tmp_path, "--recipe=micro-teacher"]
+    # With colour out of the bottleneck, some weights get no gradient to exchange.
+    words += ["--steps=3", "--device=cpu", "model.colour_in_bottleneck=false"]
+    done = subprocess.run([*launcher, *words], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert Run(tmp_path).record["processes"] == 2 and Run(tmp_path).record["finished"]
+
 
 def test_two_processes_train_and_validate_like_one(rooms, teacher, plain_photos, tmp_path):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    launcher = [sys.executable, "-m", *TORCHRUN]
     words = ["train-student", "--data", rooms, "--teacher", teacher, "--unlabelled", plain_photos]
     words += ["--out", tmp_path / "two", "--recipe=micro", "--steps=150", "--with-control"]
     environment = os.environ | {"DISTILL_DEPTH_CACHE": str(tmp_path / "cache")}
