@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 import yaml
 
@@ -161,3 +163,10 @@ def test_an_unknown_recipe_is_told_from_a_missing_file():
         load_recipe("morera2020")
     with pytest.raises(UserError, match=r"absent\.yaml does not exist"):
         load_recipe("absent.yaml")
+
+
+def test_the_manual_names_every_setting():
+    manual = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text("utf-8")
+    terms = ("loss.", "relative_loss.", "distil.hints.", "distil.pseudo.")
+    settings = [key for key in flatten(Recipe().model_dump()) if not key.startswith(terms)]
+    assert [key for key in settings if f"`{key}`" not in manual] == []
