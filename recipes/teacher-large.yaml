@@ -1,6 +1,6 @@
-# A larger teacher: frozen DINOv2 Base.
+# A larger teacher: DINOv2 Base at a higher resolution, on more views.
 extends: teacher
 model:
-  encoder: vit_base_patch14_dinov2.lvd142m
-  encoder_options: {blocks: [8, 10, 12]}
-  size: [252, 336]
+  size: [294, 392]
+augment: {views: 3}
+steps: 4500

@@ -1,11 +1,12 @@
-# The default teacher: frozen DINOv2 Small, for dense, sparse or no depth.
+# The default teacher: frozen DINOv2 Base, for dense, sparse or no depth.
 model:
-  encoder: vit_small_patch14_dinov2.lvd142m
+  encoder: vit_base_patch14_dinov2.lvd142m
   encoder_options: {blocks: [8, 10, 12]}
   frozen_stages: all
-  size: [224, 294]
+  size: [196, 266]
   second_encoder: sparse
   anchor: true
   widths: [96, 48, 24]
 loss_stride: 4
-steps: 4500
+validations: 4
+steps: 3000

@@ -1,6 +1,7 @@
 """The progress bar of a training run."""
 
 import time
+from collections import deque
 from collections.abc import Mapping
 from datetime import timedelta
 
@@ -24,13 +25,14 @@ class Meter(Progress):
         )
         self._name, self._shown = name, shown
         self._bar = self.add_task(name, total=1, status="")
-        self._start: tuple[float, float, int] | None = None
-        self._next_line = 0.0
+        self._recent: deque[tuple[float, float, int]] = deque(maxlen=60)
+        self._next_line = time.monotonic() + 15
 
     def show(self, step: int, share: float, pictures: int, terms: Mapping[str, float]) -> None:
         now = time.monotonic()
-        self._start = self._start or (now, share, pictures)
-        began, first_share, first_pictures = self._start
+        self._recent.append((now, share, pictures))
+        # The older half is left out, because the first steps are slow.
+        began, first_share, first_pictures = self._recent[(len(self._recent) - 1) // 2]
         if share <= first_share:
             return
         left = timedelta(seconds=round((now - began) * (1 - share) / (share - first_share)))
