@@ -159,7 +159,7 @@ class OptimiserConfig(Settings):
     name: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 2e-3
     encoder_rate: PositiveFloat | Literal["auto"] = "auto"
-    """The colour encoder's rate over `learning_rate`; `auto` is 1, or far less for transformers."""
+    """The colour encoder's rate over `learning_rate`; `auto` suits the kind of encoder."""
     weight_decay: NonNegativeFloat = 0.05
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     schedule: Literal["linear", "constant"] = "linear"

@@ -5,6 +5,7 @@ import functools
 import platform
 
 import torch
+from torch import Tensor, nn
 
 from distill_depth.errors import UserError
 
@@ -45,3 +46,18 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+class _Pointwise(nn.Conv2d):
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        cells = input.permute(0, 2, 3, 1)
+        return nn.functional.linear(cells, weight.flatten(1), bias).permute(0, 3, 1, 2)
+
+
+def use_matrix_products(network: nn.Module) -> None:
+    """Run 1×1 convolutions as matrix products, so that a CPU repacks no weights at each step."""
+    for layer in network.modules():
+        if type(layer) is nn.Conv2d:
+            shape = layer.kernel_size, layer.stride, layer.padding, layer.groups
+            if shape == ((1, 1), (1, 1), (0, 0), 1):
+                layer.__class__ = _Pointwise

@@ -124,7 +124,7 @@ def plan_code_adaptation(
     record = _describe(setting, recipe, dataset, seen, teacher)
     card = teacher.card.model_copy(update={"depth_input": "never"})
     pictures = setting.pictures(frames, recipe, card.aspect or seen.aspect, dataset.live)
-    source = setting.source(pictures, recipe.batch_size, card, [recipe.seed])
+    source = setting.source(pictures, recipe.batch_size, card, recipe.seed)
     return Plan(CodeTask(network, old, recipe), [source], card, dataset, record)
 
 
@@ -170,7 +170,7 @@ def plan_camera_adaptation(
     card = teacher.card
     aspect = card.aspect or seen.aspect
     pictures = PairedRows(*(setting.pictures(f, recipe, aspect, False) for f in (train, new_train)))
-    source = setting.source(pictures, recipe.batch_size, card, [recipe.seed])
+    source = setting.source(pictures, recipe.batch_size, card, recipe.seed)
     return Plan(CameraTask(network, old, recipe), [source], card, dataset, record)
 
 

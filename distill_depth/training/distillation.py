@@ -87,7 +87,7 @@ def plan_student(
             rows = None if measured else taught
             if len(taught) < len(frames):
                 cluster.say(f"The teacher had time for {len(taught)} of {len(frames)} pictures.")
-        sources.append(setting.source(table, count, card, [recipe.seed, len(sources)], rows=rows))
+        sources.append(setting.source(table, count, card, recipe.seed, rows=rows))
 
     live_teacher = None
     if is_live:

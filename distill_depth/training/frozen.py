@@ -30,7 +30,7 @@ _REMEMBERED_BYTES = 1 << 30
 
 def shuffled(count: int) -> np.ndarray:
     """A fixed order in which to cache, so that a cache cut short still samples all the data."""
-    return np.random.default_rng(0).permutation(count)
+    return np.random.default_rng(count).permutation(count)
 
 
 def batch_size_for(device: torch.device) -> int:

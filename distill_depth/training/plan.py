@@ -67,9 +67,9 @@ class Setting(NamedTuple):
         return record
 
     def source(
-        self, table: Table, count: int, card: ModelCard, seed: Sequence[int], **options: Any
+        self, table: Table, count: int, card: ModelCard, seed: int, rows: np.ndarray | None = None
     ) -> Source:
-        source = Source(table, count, card.focal, self.cluster.device, seed, **options)
+        source = Source(table, count, card.focal, self.cluster.device, seed, rows)
         if self.cluster.device.type == "cuda" and not isinstance(table, LiveFrames):
             source.keep_on_device()
         return source

@@ -94,7 +94,7 @@ class Source:
         count: int,
         focal: float | None,
         device: torch.device,
-        seed: Sequence[int],
+        seed: int,
         rows: np.ndarray | None = None,
     ) -> None:
         self.table, self.count, self.focal, self.device = table, count, focal, device
@@ -125,7 +125,7 @@ class Source:
                     self._resident[name][start : start + 64] = values
 
     def _shuffled(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([*self.seed, epoch]).permutation(len(self.rows))
+        return np.random.default_rng([self.seed, epoch, len(self.rows)]).permutation(len(self.rows))
 
 
 def stack(rows: Sequence[Arrays]) -> Arrays:

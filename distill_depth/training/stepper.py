@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from distill_depth.config import OptimiserConfig
 from distill_depth.models.checkpoint import section
-from distill_depth.models.hardware import autocast_dtype
+from distill_depth.models.hardware import autocast_dtype, use_matrix_products
 from distill_depth.training.cluster import Cluster
 from distill_depth.training.objective import Position
 from distill_depth.training.sources import Batch
@@ -25,6 +25,8 @@ class Stepper:
         self.task, self.cluster, self.config = task, cluster, recipe.optimiser
         task.to(device).to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.averaged = copy.deepcopy(task.network).eval()
+        if device.type == "cpu":
+            use_matrix_products(task)
         pairs = zip(self.averaged.parameters(), task.network.parameters(), strict=True)
         moving = [(mean, weight) for mean, weight in pairs if weight.requires_grad]
         buffers = zip(self.averaged.buffers(), task.network.buffers(), strict=True)

@@ -49,10 +49,10 @@ def plan_supervised(
         rows = np.flatnonzero(features.present)
         if len(rows) < len(frames):
             setting.cluster.say(f"There is time for only {len(rows)} of {len(frames)} frames.")
-        source = setting.source(features, recipe.batch_size, card, [recipe.seed], rows=rows)
+        source = setting.source(features, recipe.batch_size, card, recipe.seed, rows=rows)
     else:
         pictures = setting.pictures(frames, recipe, seen.aspect, dataset.live)
-        source = setting.source(pictures, recipe.batch_size, card, [recipe.seed])
+        source = setting.source(pictures, recipe.batch_size, card, recipe.seed)
     return Plan(task, [source], card, dataset, record)
 
 

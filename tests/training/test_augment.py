@@ -107,7 +107,7 @@ def test_each_epoch_draws_every_row_once():
             ones = np.ones(len(indices), np.float32)
             return {"depth": indices.reshape(-1, 1, 1), "focal": ones, "crop": ones}
 
-    source = Source(Numbers(), 4, None, torch.device("cpu"), [0])
+    source = Source(Numbers(), 4, None, torch.device("cpu"), 0)
     drawn = torch.cat([source.draw(number)["depth"].flatten() for number in range(5)]).tolist()
     assert sorted(drawn[:10]) == sorted(drawn[10:]) == list(range(10))
     assert drawn[:10] != drawn[10:]
