@@ -167,7 +167,11 @@ def _begin(
     cluster, run = Cluster(options.get("device")), Run(out)
     if cluster.size == 1:
         run.check_free(options.get("resume", False))
-    return Setting(run, cluster, Clock(recipe.minutes, clock_started)), recipe, init
+    return (
+        Setting(run, cluster, Clock(recipe.minutes, clock_started), recipe.tracking),
+        recipe,
+        init,
+    )
 
 
 def _open(data: Any, options: Options) -> DataSet:

@@ -1,5 +1,7 @@
 """The command line. Each command is a thin call of one function in `distill_depth.api`."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -34,6 +36,10 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # torch makes millions of lasting objects, which the collector would walk again and again
+    # while they are imported, and once more at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="distill-depth")
     except (UserError, OSError) as error:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
@@ -22,6 +23,7 @@ JOURNAL = "predictions.jsonl"
 """One row for each input: its source, files, camera and units."""
 LARGEST_STORED = 65534
 """Readers take 65535 for a saturated sensor."""
+_PNG_HEADER_BYTES = 33
 _SUFFIXES = (".npy", ".png")
 
 
@@ -35,12 +37,13 @@ def encode_png(depth: np.ndarray, scale: float, **notes: str) -> bytes:
     """A 16-bit PNG that states its `depth_scale`. Values that it cannot hold become holes."""
     stored = np.maximum(depth * np.float32(scale) + np.float32(0.5), 1)
     stored[~(stored < LARGEST_STORED + 1)] = 0
-    text = PngImagePlugin.PngInfo()
+    # Depth is smooth, so one fixed filter packs it as well as trying all five does.
+    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
+    png = cv2.imencode(".png", stored.astype(np.uint16), options)[1].tobytes()
+    text = io.BytesIO()
     for key, value in {"depth_scale": repr(scale), **notes}.items():
-        text.add_text(key, value)
-    buffer = io.BytesIO()
-    Image.fromarray(stored.astype(np.uint16)).save(buffer, "PNG", pnginfo=text, compress_level=1)
-    return buffer.getvalue()
+        PngImagePlugin.putchunk(text, b"tEXt", f"{key}\0{value}".encode("latin-1"))
+    return png[:_PNG_HEADER_BYTES] + text.getvalue() + png[_PNG_HEADER_BYTES:]
 
 
 def png_notes(path: Path) -> dict[Any, Any]:

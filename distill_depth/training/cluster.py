@@ -1,5 +1,7 @@
 """The processes of one run, as `torchrun` or `accelerate launch` starts them."""
 
+import atexit
+import importlib
 import os
 from collections.abc import Sequence
 from datetime import timedelta
@@ -35,7 +37,11 @@ class Cluster:
         if self.size > 1 and not dist.is_initialized():
             # Control messages go as CPU tensors, so that they never wait for the GPU.
             backend = "cpu:gloo,cuda:nccl" if self.device.type == "cuda" else "gloo"
+            # A group whose threads outlive the interpreter aborts the process at exit. The
+            # optimiser's late import of this module would keep the group alive for good.
+            importlib.import_module("torch._dynamo")
             dist.init_process_group(backend, timeout=_PATIENCE)
+            atexit.register(_leave_group)
 
     @property
     def leads(self) -> bool:
@@ -79,3 +85,8 @@ class Cluster:
             parts = flat.split([tensor.numel() for tensor in tensors])
             shaped = [part.view(like.shape) for part, like in zip(parts, tensors, strict=True)]
             torch._foreach_copy_(list(tensors), shaped)
+
+
+def _leave_group() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -11,13 +11,14 @@ from distill_depth.models.checkpoint import LAST, read_header
 from distill_depth.models.hardware import keep_freed_memory
 from distill_depth.training.loop import Trainer
 from distill_depth.training.plan import Plan, Setting
+from distill_depth.training.tracking import Tracker
 
 
 def launch(
     setting: Setting, make_plan: Callable[[], Plan], resume: bool, time_share: float = 1.0
 ) -> None:
     """Train. Of a time budget, the loop gets `time_share` of what is left after caching."""
-    run, cluster, clock = setting
+    run, cluster, clock, tracking = setting
     keep_freed_memory()
     with ExitStack() as stack:
         refusal = None
@@ -31,6 +32,7 @@ def launch(
         if resuming:
             progress = read_header(run.path / LAST)["progress"]
             clock.resume(progress["seconds"], progress["left"])
+        tracker, status = Tracker(run.path, cluster.leads and tracking), "FAILED"
         try:
             plan = make_plan()
             if not resuming:
@@ -38,7 +40,11 @@ def launch(
             if run.record.get("finished"):
                 cluster.say(f"{run} has finished already.")
             else:
-                Trainer(plan, setting).train()
+                Trainer(plan, setting, tracker).train()
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
         except (RuntimeError, MemoryError) as error:
             exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError)
             if exhausted or "allocate memory" in str(error) or "out of memory" in str(error):
@@ -54,3 +60,5 @@ def launch(
                     "space, then continue with --resume."
                 ) from error
             raise
+        finally:
+            tracker.close(status)

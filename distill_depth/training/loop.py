@@ -38,9 +38,9 @@ _CLOSING_SECONDS = 4.0
 
 
 class Trainer:
-    def __init__(self, plan: Plan, setting: Setting) -> None:
-        self.plan, self.recipe = plan, plan.task.recipe
-        self.run, self.cluster, self.clock = setting
+    def __init__(self, plan: Plan, setting: Setting, tracker: Tracker) -> None:
+        self.plan, self.recipe, self.tracker = plan, plan.task.recipe, tracker
+        self.run, self.cluster, self.clock, _ = setting
         self.stepper = Stepper(plan.task, self.cluster)
         network = self.stepper.averaged
         is_frozen = not any(
@@ -62,24 +62,13 @@ class Trainer:
         if self.run.has_weights:
             self._restore()
         self.cluster.gather(None)  # every process has read the folder before the first writes
-        parameters = self.recipe.model_dump(mode="json") | {"data": self.plan.dataset.name}
-        tracking = self.cluster.leads and self.recipe.tracking
         if self.cluster.leads:
             self.run.begin(self.recipe, self.plan.record | {"best": self.best})
             self.run.rewind([row for row in self.run.history() if 0 < row["step"] <= self.step])
-        self.tracker = Tracker(self.run.path, parameters) if tracking else None
-        status = "FAILED"
-        try:
-            with stop_requests() as signals, Meter(self.run.path.name, self.cluster.leads) as meter:
-                self._loop(signals, meter)
-            self._finish()
-            status = "FINISHED"
-        except KeyboardInterrupt:
-            status = "KILLED"
-            raise
-        finally:
-            if self.tracker:
-                self.tracker.close(status)
+        self.tracker.begin(self.recipe.model_dump(mode="json") | {"data": self.plan.dataset.name})
+        with stop_requests() as signals, Meter(self.run.path.name, self.cluster.leads) as meter:
+            self._loop(signals, meter)
+        self._finish()
 
     def _loop(self, signals: list[int], meter: Meter) -> None:
         recipe = self.recipe
@@ -166,8 +155,7 @@ class Trainer:
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
         if self.cluster.leads:
             self.run.append({"step": self.step, "seconds": round(self.clock.seconds, 2), **finite})
-        if self.tracker:
-            self.tracker.log(self.step, finite)
+        self.tracker.log(self.step, finite)
 
     def _save(self) -> None:
         if not self.cluster.leads:
@@ -206,8 +194,8 @@ class Trainer:
                 self.run.path / sheet, self.predictor, frames, self.depth_input, dataset.relative
             )
             save_curves(self.run.path / curves, self.run.history())
-            for name in (sheet, curves) if self.tracker else ():
-                self.tracker.attach(self.run.path / name)  # type: ignore[union-attr]
+            for name in (sheet, curves):
+                self.tracker.attach(self.run.path / name)
             self._update_record(finished=True)
             if skipped := int(self.stepper.skipped):
                 self.cluster.say(f"Skipped {skipped} steps whose gradient was not finite.")

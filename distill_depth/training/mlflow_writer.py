@@ -95,7 +95,7 @@ def _until_closed(lines: Iterable[str]) -> Iterable[dict[str, Any]]:
     with suppress(json.JSONDecodeError):
         for event in map(json.loads, lines):
             yield event
-    if "status" not in event:
+    if event and "status" not in event:
         yield {"status": "KILLED"}
 
 

@@ -44,6 +44,7 @@ class Setting(NamedTuple):
     run: Run
     cluster: Cluster
     clock: Clock
+    tracking: bool
 
     def describe(self, kind: str, recipe: Recipe, dataset: DataSet, **facts: Any) -> dict[str, Any]:
         """The run's record. If the run is being resumed, this checks that it is the same one."""

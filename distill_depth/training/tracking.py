@@ -27,10 +27,12 @@ LOCAL_PATIENCE = 120.0
 class Tracker:
     """The MLflow record of one run folder. DISTILL_DEPTH_TRACKING=off turns it off."""
 
-    def __init__(self, run_folder: Path, parameters: Mapping[str, Any]) -> None:
+    def __init__(self, run_folder: Path, enabled: bool = True) -> None:
+        """Start the writer, so that its imports overlap the caching. It waits for `begin`."""
+        self._begun = False
         self._events: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._writer: subprocess.Popen[str] | None = None
-        if os.environ.get("DISTILL_DEPTH_TRACKING") == "off":
+        if not enabled or os.environ.get("DISTILL_DEPTH_TRACKING") == "off":
             return
         module = "distill_depth.training.mlflow_writer"
         self._writer = subprocess.Popen(
@@ -44,6 +46,9 @@ class Tracker:
         self._relay = threading.Thread(target=_relay_notes, args=[self._writer], daemon=True)
         self._relay.start()
         threading.Thread(target=_feed, args=[self._writer, self._events], daemon=True).start()
+
+    def begin(self, parameters: Mapping[str, Any]) -> None:
+        self._begun = True
         self._send(parameters={name: str(value) for name, value in flatten(parameters).items()})
 
     def log(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -57,7 +62,10 @@ class Tracker:
         """End the record as FINISHED, FAILED or KILLED."""
         if self._writer is None:
             return
-        self._send(status=status.upper())
+        if self._begun:
+            self._send(status=status.upper())
+        else:
+            self._writer.kill()
         self._events.put(None)
         writer, self._writer = self._writer, None
         local = (os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:").startswith("sqlite:")
@@ -67,7 +75,7 @@ class Tracker:
             writer.kill()
             writer.wait()
         self._relay.join()
-        if writer.returncode:
+        if writer.returncode and self._begun:
             say("MLflow's record of this run is incomplete. The run folder has everything.")
 
     def _send(self, **event: Any) -> None:

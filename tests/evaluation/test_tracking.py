@@ -26,7 +26,8 @@ def query(database, statement):
 def test_a_resumed_run_continues_its_record_beside_the_run_folder(folder, tmp_path, capsys):
     (folder / "sheet.jpg").write_bytes(b"picture")
     for step, status in ((1, "KILLED"), (2, "FINISHED")):
-        tracker = Tracker(folder, {"model": {"encoder": "micro"}, "steps": step})
+        tracker = Tracker(folder)
+        tracker.begin({"model": {"encoder": "micro"}, "steps": step})
         tracker.log(step, {"val/delta<1.25": step / 4})
         tracker.attach(folder / "sheet.jpg")
         tracker.close(status)
@@ -55,7 +56,8 @@ def port():
 def test_a_dead_server_costs_a_note_and_leaks_no_password(folder, port, monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{port.getsockname()[1]}")
     monkeypatch.setattr(tracking, "SERVER_PATIENCE", 120)
-    tracker = Tracker(folder, {"steps": 1})
+    tracker = Tracker(folder)
+    tracker.begin({"steps": 1})
     tracker.log(1, {"loss/depth": 1.0})
     tracker.close("FINISHED")
     notes = capsys.readouterr().err
@@ -71,7 +73,8 @@ def test_a_server_that_never_answers_blocks_neither_logging_nor_closing(
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port.getsockname()[1]}")
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "3600")
     monkeypatch.setattr(tracking, "SERVER_PATIENCE", 0.2)
-    tracker = Tracker(folder, {})
+    tracker = Tracker(folder)
+    tracker.begin({})
     for step in range(20_000):  # far more than a pipe holds
         tracker.log(step, {"loss/depth": 1.0})
     tracker.close("FINISHED")
@@ -102,7 +105,15 @@ def test_events_wait_out_an_outage_and_a_killed_run_is_marked(monkeypatch, tmp_p
 
 def test_tracking_can_be_turned_off(folder, monkeypatch):
     monkeypatch.setenv("DISTILL_DEPTH_TRACKING", "off")
-    tracker = Tracker(folder, {})
+    tracker = Tracker(folder)
+    tracker.begin({})
     tracker.log(1, {"loss/depth": 1.0})
     tracker.close("FINISHED")
     assert list(folder.parent.rglob("*")) == [folder]
+
+
+def test_a_run_that_fails_before_it_begins_leaves_no_record(tmp_path, monkeypatch, capsys):
+    monkeypatch.delenv("DISTILL_DEPTH_TRACKING", raising=False)
+    (tmp_path / "run").mkdir()
+    Tracker(tmp_path / "run").close("FAILED")
+    assert not (tmp_path / "mlflow.db").exists() and not capsys.readouterr().err

@@ -7,6 +7,7 @@ import os
 import random
 import shlex
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -236,3 +237,14 @@ def test_running_out_of_memory_names_the_setting(rooms, tmp_path, monkeypatch):
     at_step(monkeypatch, 1, lambda: torch.empty(1 << 50))
     with pytest.raises(dd.UserError, match="Lower batch_size"):
         dd.train_student(rooms, tmp_path, **quick())
+
+
+def test_a_dead_tracking_server_costs_no_training(rooms, tmp_path, monkeypatch, capsys):
+    untracked = dd.train_student(rooms, tmp_path / "untracked", **quick())
+    monkeypatch.delenv("DISTILL_DEPTH_TRACKING")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        run = dd.train_student(rooms, tmp_path / "run", **quick())
+    assert "incomplete" in capsys.readouterr().err
+    assert run.record["finished"] and same_weights(run, untracked)
