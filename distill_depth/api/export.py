@@ -25,6 +25,7 @@ from distill_depth.inference.optimising import TOLERANCE, fold_batch_norm, relat
 from distill_depth.inference.predictor import (
     checked_intrinsics,
     elongation,
+    narrowing,
     network_size,
     stated_focal,
 )
@@ -67,6 +68,7 @@ def export(
     out.parent.mkdir(parents=True, exist_ok=True)
 
     factor = 1.0 if card.relative else float(depth_factor(card.focal, source.card.focal))
+    factor /= source.card.size[1] / card.size[1]  # a narrower input has taken up this much
     reference = Deployed(source.network, card.size, factor).eval()
     folded = fold_batch_norm(source.network, example_inputs(card, source.device)[:1])
     graph = to_onnx(Deployed(folded, card.size, factor, bool(static)), static or (480, 640))
@@ -122,7 +124,8 @@ def _card_for(
     focal = stated_focal(size[1] if size else 1, fov=fov, intrinsics=intrinsics)
     changes: dict[str, Any] = {"depth_input": "never"}
     if size and elongation(card, size) != 1:
-        changes |= {"size": network_size(card, size), "aspect": size[1] / size[0]}
+        narrower = narrowing(card, size, focal)
+        changes |= {"size": network_size(card, size, narrower), "aspect": size[1] / size[0]}
     if focal and card.focal and not card.relative:
         factor = depth_factor(focal, card.focal)
         scaled = card.depth_range and tuple(end * factor for end in card.depth_range)

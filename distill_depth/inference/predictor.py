@@ -59,9 +59,27 @@ class Predictor(ABC):
         rgb = checked_picture(rgb)
         depth = self._checked_depth(depth)
         focal = stated_focal(rgb.shape[1], focal, fov, intrinsics)
-        factor = self._factor(focal)
-        prediction = self._infer(rgb, None if depth is None else depth / factor)
+        narrower = narrowing(self.card, rgb.shape, focal)
+        factor = self._factor(focal) / narrower
+        depth = None if depth is None else depth / factor
+        if narrower == 1:
+            prediction = self._infer(rgb, depth)
+        else:
+            prediction = self._infer_narrow(rgb, depth, narrower)
         return prediction if factor == 1 else prediction * factor
+
+    def _infer_narrow(
+        self, rgb: np.ndarray, depth: np.ndarray | None, narrower: float
+    ) -> np.ndarray:
+        """`_infer` for the middle of a view that is `narrower` times as wide as the picture."""
+
+        def widened(pixels: np.ndarray) -> np.ndarray:
+            side = round(pixels.shape[1] * (narrower - 1) / 2)
+            return np.pad(pixels, [(0, 0), (side, side), (0, 0)][: pixels.ndim], "symmetric")
+
+        prediction = self._infer(widened(rgb), None if depth is None else widened(depth))
+        left = (prediction.shape[1] - rgb.shape[1]) // 2
+        return np.ascontiguousarray(prediction[:, left : left + rgb.shape[1]])
 
     def predict_batch(
         self, pictures: Sequence[np.ndarray], focal: float | None = None
@@ -126,11 +144,22 @@ def elongation(card: ModelCard, size: Sequence[float]) -> float:
     return 1.0 if abs(math.log(ratio)) < 0.04 else ratio
 
 
-def network_size(card: ModelCard, size: Sequence[float]) -> tuple[int, int]:
+def narrowing(card: ModelCard, size: Sequence[float], focal: float | None) -> float:
+    """How many times narrower than the trained width a tall picture from a longer lens runs.
+
+    At full width its objects would be larger than any in training, which a network makes too
+    little of. The camera rule covers what is left of the difference in focal length.
+    """
+    wanted = min(float(depth_factor(focal, card.focal)), elongation(card, size), card.size[1] / 32)
+    return card.size[1] / round(card.size[1] / wanted) if wanted > 1 else 1.0
+
+
+def network_size(card: ModelCard, size: Sequence[float], narrower: float = 1) -> tuple[int, int]:
     """The size to run at: the trained width, which fixes the camera, and the picture's aspect."""
     height, width = card.size
+    rows = round(height * elongation(card, size) / narrower)
     # Encoders halve the picture five times.
-    return max(round(height * elongation(card, size)), min(32, height)), width
+    return max(rows, min(32, height)), round(width / narrower)
 
 
 def checked_picture(rgb: np.ndarray) -> np.ndarray:

@@ -10,7 +10,13 @@ from torch import Tensor, nn
 from distill_depth.card import ModelCard
 from distill_depth.inference.cost import network_cost
 from distill_depth.inference.optimising import evaluating, fastest_safe_precision, fold_batch_norm
-from distill_depth.inference.predictor import Predictor, checked_picture, network_size, stated_focal
+from distill_depth.inference.predictor import (
+    Predictor,
+    checked_picture,
+    narrowing,
+    network_size,
+    stated_focal,
+)
 from distill_depth.inference.resizing import enlarge, shrink
 from distill_depth.models.hardware import keep_freed_memory, pick_device
 
@@ -54,7 +60,8 @@ class TorchPredictor(Predictor):
     def predict_batch(
         self, pictures: Sequence[np.ndarray], focal: float | None = None
     ) -> list[np.ndarray]:
-        if len({rgb.shape for rgb in pictures}) != 1:
+        shapes = {rgb.shape for rgb in pictures}
+        if len(shapes) != 1 or narrowing(self.card, pictures[0].shape, focal) != 1:
             return super().predict_batch(pictures, focal)
         factor = self._factor(stated_focal(1, focal))
         return list(self._run(np.stack([checked_picture(rgb) for rgb in pictures])) * factor)
@@ -62,10 +69,19 @@ class TorchPredictor(Predictor):
     def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
         return self._run(rgb[None].copy(), depth)[0]
 
+    def _infer_narrow(
+        self, rgb: np.ndarray, depth: np.ndarray | None, narrower: float
+    ) -> np.ndarray:
+        return self._run(rgb[None].copy(), depth, narrower)[0]
+
     @torch.no_grad()
-    def _run(self, pictures: np.ndarray, depth: np.ndarray | None = None) -> np.ndarray:
+    def _run(
+        self, pictures: np.ndarray, depth: np.ndarray | None = None, narrower: float = 1
+    ) -> np.ndarray:
         height, width = pictures.shape[1:3]
-        image = shrink(torch.from_numpy(pictures), network_size(self.card, (height, width)))
+        image = shrink(
+            torch.from_numpy(pictures), network_size(self.card, (height, width), narrower)
+        )
         inputs = [image.to(self.device, memory_format=torch.channels_last)]
         if depth is not None:
             inputs.append(torch.from_numpy(depth)[None, None].to(self.device))

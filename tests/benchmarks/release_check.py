@@ -15,6 +15,7 @@ import sysconfig
 import tempfile
 import time
 import venv
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -35,7 +36,7 @@ for frame in [frame for frames in rooms.splits.values() for frame in frames]:
     write_picture(pathlib.Path("night", frame.name + ".png"), frame.read().rgb // 4)
 settings = ["model.pretrained=false", "batch_size=2", "validations=1", "tracking=false"]
 quick = {"steps": 2, "overrides": settings}
-teacher = dd.train_teacher(rooms, "teacher", recipe="micro-teacher", **quick)
+teacher = dd.train_teacher(rooms, "first", recipe="micro-teacher", **quick)
 for name in sys.argv[1:]:
     model = load_recipe(name).model
     if "adapt" in name:
@@ -89,7 +90,7 @@ def check(label, source, folder, recipes, options):
     if not options.no_demo:
         print(run(program, "demo", "--out", "runs"))
         passed += ", demo ran"
-    print(f"{label}: {passed} ({time.monotonic() - start:.0f} s)")
+    print(f"{label}: {passed} ({time.monotonic() - start:.0f} s)", flush=True)
 
 
 def main():
@@ -103,9 +104,15 @@ def main():
         run("git", "clone", ROOT, scratch / "clone")
         recipes = sorted(file.stem for file in (scratch / "clone" / "recipes").glob("*.yaml"))
         run(sys.executable, "-m", "build", "--no-isolation", "-o", scratch, scratch / "clone")
-        check("wheel", next(scratch.glob("*.whl")), scratch / "wheel", recipes, options)
-        check("git URL", f"git+{ROOT.as_uri()}", scratch / "git", recipes, options)
-        os.chdir(ROOT)
+        sources = {"wheel": next(scratch.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
+        os.environ["OMP_NUM_THREADS"] = "1"
+        with ProcessPoolExecutor(len(sources)) as pool:
+            checks = [
+                pool.submit(check, label, source, scratch / label, recipes, options)
+                for label, source in sources.items()
+            ]
+            for each in checks:
+                each.result()
 
 
 if __name__ == "__main__":
