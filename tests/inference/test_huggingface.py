@@ -102,3 +102,13 @@ def test_what_is_no_depth_model_is_named(tmp_path):
     for name, cause in ("cut", "Cannot load"), ("encoder", "dinov2"), ("absent", "no folder"):
         with pytest.raises(dd.UserError, match=cause):
             dd.load(f"hf:{tmp_path / name}")
+
+
+@pytest.mark.parametrize("family", ["metric", "relative"])
+def test_it_teaches_a_metric_student_with_its_embedding(tmp_path, family):
+    save_model(tmp_path / "hf", family)
+    options = {"teacher": f"hf:{tmp_path / 'hf'}", "recipe": "micro", "steps": 2}
+    run = dd.train_student("synthetic:8", tmp_path / "run", **options)
+    logged = run.history()[0]
+    assert logged["loss/embedding"] > 0 and "loss/representation" not in logged
+    assert run.record["skipped"] == 0 and not dd.load(run).card.relative
