@@ -22,12 +22,15 @@ def cache_frames(
         return fit_sample(frames[position].read_reduced(2 * max(size)), size)
 
     def compute(positions: Sequence[int]) -> dict[str, np.ndarray]:
-        rows = list(in_threads(fit, positions))
-        return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+        return stack(list(in_threads(fit, positions)))
 
     identity = {"size": list(size), "version": VERSION}
     keys = [frame.key for frame in frames]
     return cached_rows("pictures", identity, keys, compute, batch_size=64, shard=shard)
+
+
+def stack(rows: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 def fit_sample(sample: Sample, size: tuple[int, int]) -> dict[str, np.ndarray]:

@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 import cv2
@@ -17,14 +18,22 @@ def core_count() -> int:
     return min(cv2.getNumberOfCPUs(), os.cpu_count() or 1)
 
 
+def in_background(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int = 1, ahead: int = 2
+) -> Generator[Future[Result]]:
+    """`map` in other threads, in order, at most `ahead` items in front of the reader."""
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft()
+        yield from pending
+
+
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map`, in order, holding only a few results at a time."""
     threads = core_count()
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    with closing(in_background(work, items, threads, ahead=2 * threads)) as futures:
+        for future in futures:
+            yield future.result()

@@ -15,9 +15,9 @@ import yaml
 from distill_depth.data.folders import list_files
 from distill_depth.data.frames import DataSet, Frame, Sample
 from distill_depth.data.pictures import write_picture
+from distill_depth.data.threads import in_background
 from distill_depth.errors import UserError
 from distill_depth.files import replacing
-from distill_depth.inference.pipeline import in_background
 from distill_depth.inference.predictor import Predictor
 from distill_depth.inference.stored import LARGEST_STORED, encode_png, png_notes, png_scale
 from distill_depth.progress import counting, say

@@ -1,26 +1,12 @@
 """Overlapping the stages of a stream, in bounded memory."""
 
 import itertools
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator
 from typing import TypeVar
 
+from distill_depth.data.threads import in_background
+
 Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-def in_background(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int = 1, ahead: int = 2
-) -> Generator[Future[Result]]:
-    """`map` in other threads, in order, at most `ahead` items in front of the reader."""
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > ahead:
-                yield pending.popleft()
-        yield from pending
 
 
 def prefetched(items: Iterator[Item], ahead: int = 2) -> Generator[Item]:

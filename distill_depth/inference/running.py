@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 
 from distill_depth.data.pictures import decode_picture, read_header
-from distill_depth.data.threads import core_count
+from distill_depth.data.threads import core_count, in_background
 from distill_depth.errors import UserError
 from distill_depth.inference.colours import Preview, typical_range
 from distill_depth.inference.jobs import Job
 from distill_depth.inference.outputs import Camera, OutputFolder
-from distill_depth.inference.pipeline import batched, in_background, prefetched
+from distill_depth.inference.pipeline import batched, prefetched
 from distill_depth.inference.predictor import Predictor
 from distill_depth.progress import counting, say
 

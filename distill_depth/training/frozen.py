@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from distill_depth.card import ModelCard
 from distill_depth.data.frames import Frame, Sample
-from distill_depth.data.picture_cache import fit_sample, resize_depth
+from distill_depth.data.picture_cache import fit_sample, resize_depth, stack
 from distill_depth.data.store import Rows, cached_rows
 from distill_depth.data.threads import in_threads
 from distill_depth.inference.torch_predictor import evaluating, weights_digest
@@ -21,7 +21,7 @@ from distill_depth.models.hardware import autocast_dtype
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import resize
 from distill_depth.training.cluster import Cluster
-from distill_depth.training.sources import Arrays, Batch, download, stack, to_batch, upload
+from distill_depth.training.sources import Arrays, Batch, download, to_batch, upload
 from distill_depth.training.survey import frame_size
 
 VIEW_ZOOM = (1.08, 1.35)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from distill_depth.camera import depth_factor
 from distill_depth.data.frames import Frame, Sample
-from distill_depth.data.picture_cache import fit_sample, resize_depth
+from distill_depth.data.picture_cache import fit_sample, resize_depth, stack
 from distill_depth.errors import UserError
 from distill_depth.registry import Registry
 
@@ -126,10 +126,6 @@ class Source:
 
     def _shuffled(self, epoch: int) -> np.ndarray:
         return np.random.default_rng([self.seed, epoch, len(self.rows)]).permutation(len(self.rows))
-
-
-def stack(rows: Sequence[Arrays]) -> Arrays:
-    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 def upload(arrays: Arrays, device: torch.device) -> Batch:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from distill_depth.config import Recipe
 from distill_depth.data.frames import Frame
-from distill_depth.data.picture_cache import fit_sample
+from distill_depth.data.picture_cache import fit_sample, stack
 from distill_depth.data.store import Rows, cached_rows
 from distill_depth.models.hardware import autocast_dtype
 from distill_depth.models.parts import regrid, resize
@@ -20,7 +20,6 @@ from distill_depth.training.sources import (
     Batch,
     camera_factor,
     download,
-    stack,
     to_batch,
     upload,
 )
