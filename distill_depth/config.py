@@ -196,6 +196,8 @@ class Recipe(Settings):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     compile: bool = False
     """Run the network through `torch.compile`, which can pay on long GPU runs."""
+    replay: bool = True
+    """On CUDA, record the forward and backward pass as one graph and replay it."""
     tracking: bool = True
     """Record the run in MLflow."""
 

@@ -33,7 +33,6 @@ class Cluster:
         if self.device.type == "cuda":
             if self.device.index is not None:
                 torch.cuda.set_device(self.device)
-            torch.backends.cudnn.benchmark = True
         if self.size > 1 and not dist.is_initialized():
             # Control messages go as CPU tensors, so that they never wait for the GPU.
             backend = "cpu:gloo,cuda:nccl" if self.device.type == "cuda" else "gloo"

@@ -32,16 +32,22 @@ class Objective(nn.Module):
         self.terms = {name: term for name, term in terms.items() if term.weight != 0}
         self.register_buffer("balance", torch.zeros(len(self.terms)))
 
+    def applying(self, position: Position) -> list[str]:
+        """The terms that have started and not stopped."""
+        return [
+            name
+            for name, term in self.terms.items()
+            if position.has_reached(term.start)
+            and (term.stop is None or not position.has_reached(term.stop))
+        ]
+
     def forward(
         self, measures: Mapping[str, Callable[[], Tensor]], position: Position
     ) -> dict[str, Tensor]:
         """The weighted value of each term that applies now. The others are not computed."""
         values: dict[str, Tensor] = {}
-        for slot, (name, term) in enumerate(self.terms.items()):
-            stopped = term.stop is not None and position.has_reached(term.stop)
-            if stopped or not position.has_reached(term.start):
-                continue
-            value = measures[name]()
+        for name in self.applying(position):
+            slot, term, value = list(self.terms).index(name), self.terms[name], measures[name]()
             if term.weight == "balanced":
                 first = next(iter(values.values()), value).detach()
                 ratio = (first / value.detach()).nan_to_num(0, 0, 0)

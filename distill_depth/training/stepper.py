@@ -1,7 +1,8 @@
 """One optimiser step: mixed precision, accumulation, skipping bad steps, averaging weights."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,8 @@ from distill_depth.config import OptimiserConfig
 from distill_depth.models.checkpoint import section
 from distill_depth.models.hardware import autocast_dtype, use_matrix_products
 from distill_depth.training.cluster import Cluster
-from distill_depth.training.objective import Position
+from distill_depth.training.objective import Objective, Position
+from distill_depth.training.replay import Replay
 from distill_depth.training.sources import Batch
 from distill_depth.training.tasks import Task
 
@@ -33,7 +35,8 @@ class Stepper:
         moving += [(mean, value) for mean, value in buffers if value.is_floating_point()]  # type: ignore[misc]
         self._means, self._current = (list(side) for side in zip(*moving, strict=True))
         self._weights = {name: w for name, w in task.named_parameters() if w.requires_grad}
-        self._statistics = _gather_buffers(task)
+        self._buffers = [buffer for buffer in task.buffers() if buffer.is_floating_point()]
+        self._statistics = _gather(self._buffers)
         suited = task.network.encoder.rate if recipe.model.pretrained else 1.0
         rate = suited if self.config.encoder_rate == "auto" else self.config.encoder_rate
         self.optimiser = _optimiser(self._weights, self.config, rate)
@@ -42,21 +45,33 @@ class Stepper:
         self.skipped = torch.zeros((), device=device)
         self.streak = torch.zeros((), device=device)
         """How many of the latest steps in a row were skipped."""
+        self._objectives = [part for part in task.modules() if isinstance(part, Objective)]
+        self.replay = Replay() if device.type == "cuda" and task.is_replayable else None
 
     def step(self, batches: Iterable[Batch], position: Position) -> dict[str, Tensor]:
         """Learn from the batches, and return the mean of each loss term."""
-        task, count = self.task, self.task.recipe.accumulate
         before = self._statistics.clone()
+        learn = partial(self._backpropagate, position)
+        if self.replay is not None:
+            learn = partial(self.replay, learn)
+            applying = [objective.applying(position) for objective in self._objectives]
+            if applying != self.replay.kind:
+                self.replay.begin(applying)
+                self.optimiser.zero_grad()
         means: dict[str, Tensor] = {}
         for batch in batches:
-            with torch.no_grad():
-                batch = task.prepare(batch)
-            with torch.autocast(self.cluster.device.type, self.dtype, self.dtype is not None):
-                terms = task(batch, position)
-            self.scaler.scale(torch.stack(list(terms.values())).sum() / count).backward()
-            means = {name: means.get(name, 0) + v.detach() / count for name, v in terms.items()}
+            means = {name: means.get(name, 0) + part for name, part in learn(batch).items()}
         self._update(position, before)
         return means
+
+    def _backpropagate(self, position: Position, batch: Batch) -> dict[str, Tensor]:
+        task, count = self.task, self.task.recipe.accumulate
+        with torch.no_grad():
+            batch = task.prepare(batch)
+        with torch.autocast(self.cluster.device.type, self.dtype, self.dtype is not None):
+            terms = task(batch, position)
+        self.scaler.scale(torch.stack(list(terms.values())).sum() / count).backward()
+        return {name: value.detach() / count for name, value in terms.items()}
 
     @torch.no_grad()
     def _update(self, position: Position, statistics_before: Tensor) -> None:
@@ -80,7 +95,8 @@ class Stepper:
         elif not bad:
             nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
             optimiser.step()
-        optimiser.zero_grad()
+        # A recording adds into the gradients that it found.
+        optimiser.zero_grad(set_to_none=self.replay is None)
         self._statistics.copy_(torch.where(bad, statistics_before, self._statistics))
         self.skipped += bad
         self.streak = (self.streak + 1) * bad
@@ -90,7 +106,8 @@ class Stepper:
 
     def state(self) -> dict[str, Tensor]:
         """All that a resumed run needs beside the averaged network."""
-        state = {"skipped": self.skipped, "statistics": self._statistics}
+        statistics = torch.cat([buffer.flatten() for buffer in self._buffers])
+        state = {"skipped": self.skipped, "statistics": statistics}
         if scaler := self.scaler.state_dict():
             state["scaler"] = torch.tensor([scaler["scale"], scaler["_growth_tracker"]])
         for name, weight in self._weights.items():
@@ -104,7 +121,9 @@ class Stepper:
         self.averaged.load_state_dict(section(tensors))
         self.task.network.load_state_dict(section(tensors))
         self.skipped.copy_(tensors["skipped"])
-        self._statistics.copy_(tensors["statistics"])
+        parts = tensors["statistics"].split([buffer.numel() for buffer in self._buffers])
+        for buffer, part in zip(self._buffers, parts, strict=True):
+            buffer.copy_(part.view(buffer.shape))
         if self.scaler.is_enabled() and "scaler" in tensors:
             scale, growth = tensors["scaler"].tolist()
             stored = {"scale": scale, "_growth_tracker": int(growth)}
@@ -123,12 +142,13 @@ def rate_factor(config: OptimiserConfig, position: Position) -> float:
     return rising * (1 - position.share if config.schedule == "linear" else 1)
 
 
-def _gather_buffers(task: nn.Module) -> Tensor:
-    """Make the running statistics views of one tensor, to save, restore and share in one call."""
-    buffers = [buffer for buffer in task.buffers() if buffer.is_floating_point()]
-    flat = torch.cat([buffer.flatten() for buffer in buffers])
-    for buffer, part in zip(buffers, flat.split([each.numel() for each in buffers]), strict=True):
-        buffer.data = part.view(buffer.shape)
+def _gather(buffers: Sequence[Tensor]) -> Tensor:
+    """Make the running statistics views of one tensor, to copy and share them in one call."""
+    # cuDNN faults on statistics that do not start at an aligned address.
+    padded = [nn.functional.pad(each.flatten(), (0, -each.numel() % 64)) for each in buffers]
+    flat = torch.cat(padded)
+    for buffer, part in zip(buffers, flat.split([len(each) for each in padded]), strict=True):
+        buffer.data = part[: buffer.numel()].view(buffer.shape)
     return flat
 
 

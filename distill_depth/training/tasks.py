@@ -41,6 +41,16 @@ class Task(nn.Module):
         self.run = torch.compile(network.run) if recipe.compile else network.run
         self.grid = [-(-side // recipe.loss_stride) for side in recipe.model.size]
 
+    @property
+    def is_replayable(self) -> bool:
+        """Whether every pass launches the same kernels. A user's own parts may decide in Python."""
+        recipe = self.recipe
+        losses = [LOSSES[name] for name in (*recipe.loss, *recipe.relative_loss)]
+        homes = {
+            getattr(part, "__module__", "").partition(".")[0] for part in (*self.modules(), *losses)
+        }
+        return recipe.replay and not recipe.compile and homes <= {"distill_depth", "timm", "torch"}
+
     def prepare(self, batch: Batch) -> Batch:
         """Augment, in full precision and with no gradient."""
         recipe = self.recipe
@@ -105,6 +115,10 @@ class StudentTask(Task):
                 for name, term in distil.hints.items()
             }
         )
+
+    @property
+    def is_replayable(self) -> bool:
+        return self.live_teacher is None and super().is_replayable
 
     def add_targets(self, batch: Batch) -> Batch:
         if self.live_teacher is not None:

@@ -15,10 +15,11 @@ from distill_depth.recipe_files import load_recipe, recipe_names
 SIZE = (64, 96)
 ODD_SIZES = [(33, 47), (71, 37)]
 # The real architectures, made narrow and shallow so that they build in milliseconds.
+# Under 16 channels, oneDNN crashes on strided 1×1 convolutions with AVX-512.
 NARROW = {
-    "attention": {"widths": [8, 8, 16, 16]},
+    "attention": {"widths": [16, 16, 16, 16]},
     "densenet": {"growth_rate": 4, "block_config": [2, 2, 2, 2]},
-    "resnet": {"layers": [1, 1, 1, 1], "channels": [8, 8, 16, 16]},
+    "resnet": {"layers": [1, 1, 1, 1], "channels": [16, 16, 16, 16]},
     "swin": {"embed_dim": 8, "depths": [2, 2, 2, 2], "num_heads": [1, 1, 1, 1]},
     "vit": {"embed_dim": 16, "num_heads": 2},
 }
