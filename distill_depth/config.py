@@ -54,6 +54,8 @@ class ModelConfig(Settings):
     """If false, the bottleneck is that code alone and colour feeds only the skips."""
     anchor: bool = False
     """Pull the prediction onto the measured depth, where the model is given some."""
+    surfaces: NonNegativeInt = 0
+    """Learn to sort pixels into this many groups, each pulled by its own measurements."""
     decoder: str = "additive"
     decoder_options: dict[str, Any] = {}
     widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (128, 96, 64, 32)
@@ -85,6 +87,8 @@ class Term(Settings):
     """`balanced` makes the term as large as the first term when it starts."""
     start: Moment = 0
     stop: Moment | None = None
+    fade: bool = False
+    """Lower the weight steadily, to 0 at the end of the run."""
     options: dict[str, Any] = {}
     """Keyword arguments for the loss or hint."""
 
@@ -141,15 +145,15 @@ class DistilConfig(Settings):
     """The loss on the teacher's depth, wherever there is no measurement."""
     trim: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of each picture's pseudo-labels, the worst fitting, that is ignored."""
-    unlabelled_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
-    """The share of each batch that comes from unlabelled pictures."""
+    unlabelled_share: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] = "auto"
+    """The share of each batch that is unlabelled; `auto` is their share of the data, up to ¾."""
     complete: bool = True
     """Learn from the teacher's depth in the holes of measured depth."""
     hints_see_depth: bool = False
     """Give measured depth to a teacher that could do without, when it makes hints."""
-    channels: PositiveInt = 128
+    channels: PositiveInt = 64
     """Cached hints keep this many principal components of the teacher's features."""
-    whiten: Share = 0.5
+    whiten: Share = 1.0
     """0 keeps those components' variances, 1 makes them equal."""
     live: bool = False
     """Run the teacher at every step and hint with its features as they are, with no cache."""

@@ -6,7 +6,11 @@ model:
   size: [196, 266]
   second_encoder: sparse
   anchor: true
+  surfaces: 8
+  decoder_options: {attention: 2}
   widths: [96, 48, 24]
+  dropout: 0.2
+loss: {log_rmse: 1, sobel: 3}
 loss_stride: 4
 validations: 4
 steps: 3000

@@ -159,12 +159,15 @@ def _begin(
     if len(flags.keys() & BUDGETS) > 1:
         raise UserError("Give only one of --steps, --epochs and --minutes.")
     init = None if (start := options.get("init")) is None else load_checkpoint(start)
-    recipe = load_recipe(options.get("recipe") or default_recipe)
-    if init is not None and options.get("recipe") is None:
+    run, chosen = Run(out), options.get("recipe")
+    if chosen is None and options.get("resume") and run.has_weights:
+        chosen = run.path / CONFIG  # the default recipe may have changed since
+    recipe = load_recipe(chosen or default_recipe)
+    if init is not None and chosen is None:
         recipe = recipe.but(model=init.network.config)
     recipe = load_recipe(load_recipe(recipe, options.get("overrides", ())), flags)
     check_terms(recipe, with_hints)
-    cluster, run = Cluster(options.get("device")), Run(out)
+    cluster = Cluster(options.get("device"))
     if cluster.size == 1:
         run.check_free(options.get("resume", False))
     return (

@@ -14,9 +14,7 @@ from distill_depth.evaluation import tables
 
 Data = Annotated[
     list[str],
-    typer.Option(
-        metavar="DATA", help="A data set's folder or file, or synthetic. May be repeated."
-    ),
+    typer.Option(metavar="SET", help="A data set's folder or file, or synthetic. May be repeated."),
 ]
 Split = Annotated[
     str | None,

@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.functional import interpolate
@@ -106,12 +107,12 @@ def _load(name: str) -> tuple[Any, Any]:
     transformers = import_extra("transformers", "hf")
     transformers.logging.disable_progress_bar()
     folder = Path(name).expanduser()
-    source = str(folder) if folder.is_dir() else name
     if not folder.is_dir() and (folder.is_absolute() or name.startswith(".")):
         raise UserError(f"There is no folder {name} for hf:{name}.")
     for local in (True,) if folder.is_dir() else (True, False):
         options = {"local_files_only": local, "trust_remote_code": False}
         try:
+            source = _source(name, folder, local)
             config = transformers.AutoConfig.from_pretrained(source, **options)
             if config.model_type not in _FAMILIES:
                 raise UserError(
@@ -133,3 +134,11 @@ def _load(name: str) -> tuple[Any, Any]:
         return network, transformers.AutoImageProcessor.from_pretrained(source, **options)
     except OSError:
         return network, None
+
+
+def _source(name: str, folder: Path, local: bool) -> str:
+    """A folder where there is one: beside peft, a name is looked up online even if it is local."""
+    if folder.is_dir():
+        return str(folder)
+    stored = try_to_load_from_cache(name, "config.json") if local else None
+    return str(Path(stored).parent) if isinstance(stored, str) else name

@@ -11,17 +11,26 @@ from distill_depth.models.parts import DECODERS, Decoder, Residual, resize
 
 @DECODERS.register("additive")
 class AdditiveDecoder(Decoder):
-    """One stage per width. A stage with no skip left doubles the resolution."""
+    """One stage per width. A stage with no skip left doubles the resolution.
+
+    `attention` transformer blocks let the cells of the first stage see each other.
+    """
 
     def __init__(
-        self, channels: Sequence[int], *, widths: Sequence[int], dropout: float, skips: bool = True
+        self,
+        channels: Sequence[int],
+        *,
+        widths: Sequence[int],
+        dropout: float,
+        skips: bool = True,
+        attention: int = 0,
     ) -> None:
         super().__init__()
         self.out_channels = widths[-1]
         self.project = nn.Conv2d(channels[-1], widths[0], 1)
         self.context = nn.Conv2d(channels[-1], widths[0], 1, bias=False)
         self.position = nn.Conv2d(3, widths[0], 1, bias=False)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout2d(dropout)
         self.blocks = nn.ModuleList(Residual(width) for width in widths)
         self.narrow = nn.ModuleList(
             nn.Conv2d(before, after, 1, bias=False) for before, after in pairwise(widths)
@@ -30,6 +39,7 @@ class AdditiveDecoder(Decoder):
             nn.Sequential(nn.Conv2d(given, width, 1, bias=False), nn.BatchNorm2d(width))
             for given, width in zip(channels[-2::-1] if skips else (), widths[1:], strict=False)
         )
+        self.attention = nn.Sequential(*(_Attending(widths[0]) for _ in range(attention)))
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         bottleneck, finer = self.dropout(maps[-1]), maps[-2::-1]
@@ -39,7 +49,7 @@ class AdditiveDecoder(Decoder):
         features = (
             self.project(bottleneck) + self.context(scene) + self.position(_coordinates(bottleneck))
         )
-        features = self.blocks[0](features)
+        features = self.attention(self.blocks[0](features))
         for stage, narrow in enumerate(self.narrow):
             doubled = [2 * side for side in features.shape[-2:]]
             size = finer[stage].shape[-2:] if stage < len(finer) else doubled
@@ -48,6 +58,19 @@ class AdditiveDecoder(Decoder):
                 features = features + self.skips[stage](finer[stage])
             features = self.blocks[stage + 1](features)
         return features
+
+
+class _Attending(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        from timm.models.vision_transformer import Block
+
+        heads = width // 32 if width % 32 == 0 else 1
+        self.block = Block(width, heads, mlp_ratio=2, init_values=0.1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        cells: Tensor = self.block(features.flatten(2).transpose(1, 2))
+        return cells.transpose(1, 2).reshape(features.shape)
 
 
 def _coordinates(like: Tensor) -> Tensor:

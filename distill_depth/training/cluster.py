@@ -30,9 +30,8 @@ class Cluster:
         if self.size > 1 and self.device.type != "cpu":
             local = os.environ.get("LOCAL_RANK", "0")
             self.device = pick_device(f"cuda:{local}" if self.device.type == "cuda" else "cpu")
-        if self.device.type == "cuda":
-            if self.device.index is not None:
-                torch.cuda.set_device(self.device)
+        if self.device.type == "cuda" and self.device.index is not None:
+            torch.cuda.set_device(self.device)
         if self.size > 1 and not dist.is_initialized():
             # Control messages go as CPU tensors, so that they never wait for the GPU.
             backend = "cpu:gloo,cuda:nccl" if self.device.type == "cuda" else "gloo"

@@ -16,7 +16,7 @@ from distill_depth.data.validation import carve_validation
 from distill_depth.errors import UserError
 from distill_depth.models.checkpoint import Checkpoint
 from distill_depth.training.plan import Plan, Setting, build_network, names_digest, split_digest
-from distill_depth.training.sources import Batch, Joined, Source
+from distill_depth.training.sources import Batch, Joined, Table
 from distill_depth.training.supervised import without_mixing
 from distill_depth.training.survey import survey
 from distill_depth.training.targets import Labeller
@@ -24,8 +24,10 @@ from distill_depth.training.tasks import StudentTask, reads
 from distill_depth.training.teachers import Teacher, taught_frame
 
 # Of a time budget, the most that goes into labelling each of the two sets of pictures.
-LABELLING_SHARE = 0.25
+LABELLING_SHARE = 0.33
 AGREEMENT_FRAMES = 100
+# Of a batch. However many plain pictures there are, the measured frames must hold the scale.
+MOST_UNLABELLED = 0.75
 
 
 def plan_student(
@@ -71,12 +73,9 @@ def plan_student(
 
     is_live = recipe.distil.live or dataset.live or bool(recipe.augment.transforms)
     labeller = Labeller(teacher, recipe, seen.aspect, cluster)
-    sources: list[Source] = []
-    parts = zip((labelled, pictures), _counts(recipe, labelled, pictures), strict=True)
-    for frames, count in parts:
-        if not frames:
-            continue
-        measured, rows = frames is labelled, None
+    tables: list[tuple[Table, np.ndarray]] = []
+    for frames in filter(None, (labelled, pictures)):
+        measured, rows = frames is labelled, np.arange(len(frames))
         width = teacher.card.size[1] if is_live else 0
         table = setting.pictures(frames, recipe, seen.aspect, dataset.live and measured, width)
         if not is_live:
@@ -84,10 +83,15 @@ def plan_student(
                 frames, measured, setting.clock.deadline(LABELLING_SHARE)
             )
             table, taught = Joined(table, targets, row_of), np.flatnonzero(row_of >= 0)
-            rows = None if measured else taught
+            rows = rows if measured else taught
             if len(taught) < len(frames):
                 cluster.say(f"The teacher had time for {len(taught)} of {len(frames)} pictures.")
-        sources.append(setting.source(table, count, card, recipe.seed, rows=rows))
+        tables.append((table, rows))
+    counts = _counts(recipe, [len(rows) for _, rows in tables])
+    sources = [
+        setting.source(table, count, card, recipe.seed, rows)
+        for (table, rows), count in zip(tables, counts, strict=True)
+    ]
 
     live_teacher = None
     if is_live:
@@ -164,12 +168,14 @@ def _fit_to_teacher(setting: Setting, recipe: Recipe, teacher: Teacher, relative
     return without_mixing(recipe) if relative or teacher.card.relative else recipe
 
 
-def _counts(recipe: Recipe, labelled: Sequence[Frame], pictures: Sequence[Frame]) -> list[int]:
-    """How many pictures of a batch are labelled and unlabelled."""
-    total = recipe.batch_size
-    if not (labelled and pictures):
-        return [total, total]
-    unlabelled = min(max(round(total * recipe.distil.unlabelled_share), 1), total - 1)
+def _counts(recipe: Recipe, sizes: Sequence[int]) -> list[int]:
+    """How many pictures of a batch come from each set: the labelled one, then the unlabelled."""
+    total, share = recipe.batch_size, recipe.distil.unlabelled_share
+    if len(sizes) == 1:
+        return [total]
+    if share == "auto":
+        share = min(sizes[1] / sum(sizes), MOST_UNLABELLED)
+    unlabelled = min(max(round(total * share), 1), total - 1)
     return [total - unlabelled, unlabelled]
 
 

@@ -16,6 +16,8 @@ class Position(NamedTuple):
     step: int
     share: float
     epoch: float
+    left: Tensor | None = None
+    """1 - `share` on the device, where a replayed pass can read it."""
 
     def has_reached(self, moment: int | str) -> bool:
         if isinstance(moment, int):
@@ -55,6 +57,9 @@ class Objective(nn.Module):
                 values[name] = value * self.balance[slot].clone()
             else:
                 values[name] = value * term.weight
+            if term.fade:
+                left = 1 - position.share if position.left is None else position.left
+                values[name] = values[name] * left
         if not values:
             raise UserError(
                 f"No loss term applies at step {position.step}. Check the terms' weight, start "

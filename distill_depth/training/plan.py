@@ -26,6 +26,9 @@ from distill_depth.training.sources import LiveFrames, Source, Table
 from distill_depth.training.survey import Survey, frame_size, size_for_aspect
 from distill_depth.training.tasks import Task
 
+# The warp samples without averaging, so shrinking by more would alias.
+_MOST_SHRINKING = 1.3
+
 
 @dataclass
 class Plan:
@@ -78,9 +81,11 @@ class Setting(NamedTuple):
     def pictures(
         self, frames: Sequence[Frame], recipe: Recipe, aspect: float, live: bool, width: int = 0
     ) -> Table:
-        """Pictures with enough pixels for the greatest zoom, and at least `width`."""
+        """Pictures with pixels to spare for zooming, and at least `width`."""
         height, own = recipe.model.size
-        size = frame_size(max(max(own, height * aspect) * recipe.augment.zoom[1], width), aspect)
+        least, most = recipe.augment.zoom
+        spare = min(most, least * _MOST_SHRINKING)
+        size = frame_size(max(max(own, height * aspect) * spare, width), aspect)
         if live or recipe.augment.transforms:
             return LiveFrames(frames, size, recipe.augment.transforms)
         return cache_frames(frames, size, self.cluster.shard)

@@ -117,7 +117,10 @@ class Run(os.PathLike[str]):
             f"{what} is not the same" for key, what in _INPUTS.items() if stored[key] != record[key]
         ]
         if differences:
-            raise UserError(f"Cannot resume {self.path}: {'; '.join(differences[:12])}.")
+            raise UserError(
+                f"Cannot resume {self.path}: {'; '.join(differences[:12])}. With no --recipe, "
+                "--resume takes the run's own settings."
+            )
 
     def begin(self, recipe: Recipe, record: Mapping[str, Any]) -> None:
         self.write(RECORD, json.dumps({"format": FORMAT_VERSION, **record}, indent=2))

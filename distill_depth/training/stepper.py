@@ -45,6 +45,7 @@ class Stepper:
         self.skipped = torch.zeros((), device=device)
         self.streak = torch.zeros((), device=device)
         """How many of the latest steps in a row were skipped."""
+        self._left = torch.ones((), device=device)
         self._objectives = [part for part in task.modules() if isinstance(part, Objective)]
         self.replay = Replay() if device.type == "cuda" and task.is_replayable else None
 
@@ -53,7 +54,8 @@ class Stepper:
         before = self._statistics.clone()
         learn = partial(self._backpropagate, position)
         if self.replay is not None:
-            learn = partial(self.replay, learn)
+            moving = position._replace(left=self._left.fill_(1 - position.share))
+            learn = partial(self.replay, partial(self._backpropagate, moving))
             applying = [objective.applying(position) for objective in self._objectives]
             if applying != self.replay.kind:
                 self.replay.begin(applying)

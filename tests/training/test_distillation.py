@@ -37,6 +37,7 @@ def terms_of(run):
     return {key.removeprefix("loss/") for row in run.history() for key in row if "loss/" in key}
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_control_is_the_plain_model_and_both_are_linked(rooms, teacher, plain_photos, tmp_path):
     options = {"teacher": teacher, "unlabelled": plain_photos, "with_control": True}
     student = dd.train_student(rooms, tmp_path / "student", **options, **quick(seed=3))

@@ -15,6 +15,7 @@ TORCHRUN = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"
 TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_accelerate_launches_the_same_command(rooms, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -29,6 +30,7 @@ def test_accelerate_launches_the_same_command(rooms, tmp_path):
     assert Run(tmp_path).record["processes"] == 2 and Run(tmp_path).record["finished"]
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_two_processes_train_and_validate_like_one(rooms, teacher, plain_photos, tmp_path):
     launcher = [sys.executable, "-m", *TORCHRUN]
     words = ["train-student", "--data", rooms, "--teacher", teacher, "--unlabelled", plain_photos]

@@ -114,6 +114,7 @@ def test_epochs_count_passes_and_accumulation(rooms, tmp_path):
     assert run.record["steps"] == 3 * 16 // 8
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_the_seed_decides_the_weights(rooms, tmp_path):
     one, again, other = (
         dd.train_student(rooms, tmp_path / str(at), **quick(seed=seed))
@@ -149,6 +150,7 @@ def test_wide_pictures_with_a_200_metre_range_train_unsquashed(tmp_path):
     assert dd.evaluate(run, data=data, split="train")["abs_rel"] < 0.25
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_torch_dataset_is_read_afresh_and_reproducibly(tmp_path, teacher):
     class Noisy(torch.utils.data.Dataset):
         reads = 0

@@ -61,6 +61,7 @@ def wait_for_step(out, step, alive):
 
 
 @pytest.mark.parametrize("kind", ["teacher", "student", "adaptation"])
+@pytest.mark.usefixtures("on_cpu")
 def test_ten_kills_change_no_bit(kind, rooms, teacher, plain_photos, tmp_path):
     inputs, broken = (kind, rooms, teacher, plain_photos), tmp_path / "broken"
     start(*inputs, tmp_path / "whole", tmp_path / "cache-whole").join()
@@ -83,6 +84,7 @@ def test_ten_kills_change_no_bit(kind, rooms, teacher, plain_photos, tmp_path):
     assert steps[0] == steps[1]
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_concurrent_runs_share_a_cache_but_not_a_folder(rooms, teacher, plain_photos, tmp_path):
     inputs = "student", rooms, teacher, plain_photos
     processes = [start(*inputs, tmp_path / name, tmp_path / "cache") for name in "ab"]
@@ -193,6 +195,7 @@ def test_resuming_something_else_names_the_difference(rooms, teacher, tmp_path, 
     assert dd.train_student(rooms, tmp_path, **quick(resume=True)).record["finished"]
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_full_disk_keeps_the_previous_checkpoint(rooms, tmp_path, monkeypatch):
     def write_half(path, content):
         with path.open("wb") as file:
@@ -239,6 +242,7 @@ def test_running_out_of_memory_names_the_setting(rooms, tmp_path, monkeypatch):
         dd.train_student(rooms, tmp_path, **quick())
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_a_dead_tracking_server_costs_no_training(rooms, tmp_path, monkeypatch, capsys):
     untracked = dd.train_student(rooms, tmp_path / "untracked", **quick())
     monkeypatch.delenv("DISTILL_DEPTH_TRACKING")
