@@ -54,8 +54,6 @@ class ModelConfig(Settings):
     """If false, the bottleneck is that code alone and colour feeds only the skips."""
     anchor: bool = False
     """Pull the prediction onto the measured depth, where the model is given some."""
-    surfaces: NonNegativeInt = 0
-    """Learn to sort pixels into this many groups, each pulled by its own measurements."""
     decoder: str = "additive"
     decoder_options: dict[str, Any] = {}
     widths: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (128, 96, 64, 32)

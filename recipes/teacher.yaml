@@ -6,7 +6,6 @@ model:
   size: [196, 266]
   second_encoder: sparse
   anchor: true
-  surfaces: 8
   decoder_options: {attention: 2}
   widths: [96, 48, 24]
   dropout: 0.2

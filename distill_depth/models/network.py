@@ -70,9 +70,6 @@ class DepthNetwork(nn.Module):
             )
         self.head = nn.Conv2d(self.decoder.out_channels, 1, 3, padding=1)
         self.head.weight.data *= 0.1
-        self.surfaces = None
-        if config.anchor and config.surfaces:
-            self.surfaces = nn.Conv2d(self.decoder.out_channels, config.surfaces, 1)
         self.register_buffer("mean", torch.tensor(self.encoder.mean).view(1, -1, 1, 1))
         self.register_buffer("std", torch.tensor(self.encoder.std).view(1, -1, 1, 1))
         self.register_buffer("typical_log_depth", torch.zeros(()))
@@ -98,8 +95,7 @@ class DepthNetwork(nn.Module):
                 return Outputs(output.sigmoid(), maps, representation)
             log_depth = output + self.typical_log_depth
             if self.config.anchor and depth is not None:
-                groups = self.surfaces and self.surfaces(representation.float()).softmax(1)
-                log_depth = anchor(log_depth, depth, groups)
+                log_depth = anchor(log_depth, depth)
             metres = log_depth.clamp(-_LOG_DEPTH_LIMIT, _LOG_DEPTH_LIMIT).exp()
         return Outputs(metres, maps, representation)
 

@@ -17,14 +17,11 @@ _COARSER_WEIGHT = 0.03
 
 
 def spread(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
-    """Interpolate `values` from the cells where `known` is 1, coarse to fine; 0 if none is.
-
-    Each channel of `known` gives its own estimate, and may weight the cells.
-    """
+    """Interpolate `values` from the cells where `known` is 1, coarse to fine; 0 if none is."""
     pyramid = [torch.cat([values * known, known], 1)]
     for _ in range(levels):
         pyramid.append(4 * F.avg_pool2d(pyramid[-1], 3, 2, 1))
-    estimate = torch.zeros_like(pyramid[-1][:, : known.shape[1]])
+    estimate = torch.zeros_like(pyramid[-1][:, :1])
     for level in reversed(pyramid):
         total, count = level.chunk(2, 1)
         coarser = resize(estimate, level.shape[-2:])
@@ -32,18 +29,10 @@ def spread(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
     return estimate
 
 
-def anchor(log_depth: Tensor, measured: Tensor, surfaces: Tensor | None = None) -> Tensor:
-    """Correct a prediction by its own error at the measured pixels, spread over the rest.
-
-    `surfaces` holds each pixel's shares of some groups. An error then stays within its group, so
-    that a misjudged chair does not move the wall behind it.
-    """
+def anchor(log_depth: Tensor, measured: Tensor) -> Tensor:
+    """Correct a prediction by its own error at the measured pixels, spread over the rest."""
     measured = shrink_depth(measured, log_depth.shape[-2:])
-    error, known = measured.clamp_min(1e-6).log() - log_depth, measured.sign()
-    if surfaces is None:
-        return log_depth + spread(error, known)
-    by_surface = (surfaces * spread(error, known * surfaces)).sum(1, keepdim=True)
-    return log_depth + torch.where(known > 0, error, by_surface)
+    return log_depth + spread(measured.clamp_min(1e-6).log() - log_depth, measured.sign())
 
 
 @ENCODERS.register("sparse")

@@ -116,7 +116,6 @@ def plan_code_adaptation(
         fresh.second_encoder,
         fresh.to_code,
     )
-    network.surfaces = None
     if wanted.pretrained:
         freeze(network.second_encoder, wanted)
     recipe = recipe.but(model=model)
