@@ -39,6 +39,7 @@ MORERA = Paper(
         "student": Row("morera-2020", teacher="teacher"),
         "pspnet": Row("morera-pspnet"),
         "autoencoder": Row("morera-autoencoder"),
+        "unet-default": Row("morera-unet-default"),
         "adapted-default": Row("adapt", teacher="teacher", adapts=True),
     },
     {
@@ -59,7 +60,12 @@ MORERA = Paper(
         "adaptation": Comparison(
             "section 4.5.3",
             ("rmse", "rmse_log"),
-            {"unet": (0.988, 0.440), "adapted": (1.228, 0.572), "adapted-default": ()},
+            {
+                "unet": (0.988, 0.440),
+                "adapted": (1.228, 0.572),
+                "unet-default": (),
+                "adapted-default": (),
+            },
         ),
     },
 )

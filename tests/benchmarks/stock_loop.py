@@ -4,10 +4,10 @@
 
 `smp.Unet` with ResNet-18 in fp32, a per-picture DataLoader, AdamW with linear decay, and our own
 losses, input size and batch size. Run alone, it trains with no teacher and prints test scores.
+On CUDA it gets bf16 and eight loader processes.
 """
 
 import argparse
-import itertools
 import json
 import time
 
@@ -25,6 +25,7 @@ from distill_depth.data.opening import open_data
 from distill_depth.inference.torch_predictor import TorchPredictor
 from distill_depth.losses.depth import log_rmse, sobel
 from distill_depth.models.checkpoint import load_checkpoint
+from distill_depth.models.hardware import pick_device
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import resize
 from distill_depth.recipe_files import load_recipe
@@ -32,6 +33,8 @@ from distill_depth.training.plan import freeze
 
 RECIPE = load_recipe("small")
 SIZE = RECIPE.model.size
+DEVICE = pick_device()
+ON_GPU = DEVICE.type == "cuda"
 
 
 class Pictures(torch.utils.data.Dataset):
@@ -85,20 +88,32 @@ def stock_steps(data, teacher=None, our_student=False):
     if teacher:
         teacher, card, _ = load_checkpoint(teacher)
         parts.append(nn.Conv2d(network.channels[-1], teacher.channels[-1], 1))
-    optimiser = torch.optim.AdamW(parts.parameters(), 1e-3)
+        teacher.to(DEVICE)
+    optimiser = torch.optim.AdamW(parts.to(DEVICE).parameters(), 1e-3)
     pictures = Pictures(open_data(data).split("train"))
-    loader = torch.utils.data.DataLoader(pictures, RECIPE.batch_size, shuffle=True, drop_last=True)
+    workers = {"num_workers": 8, "pin_memory": True, "multiprocessing_context": "fork"}
+    loader = torch.utils.data.DataLoader(
+        pictures,
+        RECIPE.batch_size,
+        sampler=torch.utils.data.RandomSampler(pictures, num_samples=10**8),
+        **(workers if ON_GPU else {}),
+    )
+
+    def loss_of(image, depth):
+        prediction, maps = network.run(image)[:2]
+        prediction = resize(prediction.float(), SIZE)
+        loss = log_rmse(prediction, depth) + RECIPE.loss["sobel"].weight * sobel(prediction, depth)
+        if teacher:
+            with torch.no_grad():
+                target = teacher.run(resize(image, card.size)).embedding
+            hinted = parts[1](maps[-1])
+            loss += 1 - F.cosine_similarity(hinted, resize(target, hinted.shape[2:])).mean()
+        return loss
 
     def steps():
-        for image, depth in itertools.chain.from_iterable(itertools.repeat(loader)):
-            prediction, maps = network.run(image)[:2]
-            prediction = resize(prediction, SIZE)
-            loss = log_rmse(prediction, depth) + sobel(prediction, depth)
-            if teacher:
-                with torch.no_grad():
-                    target = teacher.run(resize(image, card.size)).embedding
-                hinted = parts[1](maps[-1])
-                loss += 1 - F.cosine_similarity(hinted, resize(target, hinted.shape[2:])).mean()
+        for batch in loader:
+            with torch.autocast(DEVICE.type, torch.bfloat16, enabled=ON_GPU):
+                loss = loss_of(*(each.to(DEVICE, non_blocking=True) for each in batch))
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

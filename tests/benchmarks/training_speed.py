@@ -13,14 +13,15 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-EPOCHS, SECONDS = 20, 12
+EPOCHS, SECONDS = 20, 6
 
 
 def stock(data, teacher, our_student):
-    from stock_loop import RECIPE, stock_steps
+    from stock_loop import ON_GPU, RECIPE, stock_steps
 
     steps = stock_steps(data, teacher, our_student)[2]
-    next(steps), next(steps)
+    for _ in range(30 if ON_GPU else 1):  # on a GPU, until the loader's queue is steady
+        next(steps)
     began, count = time.monotonic(), 0
     while time.monotonic() - began < SECONDS:
         next(steps)
@@ -37,7 +38,7 @@ def ours(data, teacher):
 
         settings = ["validations=1", "tracking=false"]
         run = dd.train_student(
-            data, f"{scratch}/run", teacher=teacher, steps=150, overrides=settings
+            data, f"{scratch}/run", teacher=teacher, steps=100, overrides=settings
         )
         first, *_, last = (row for row in run.history() if "loss/log_rmse" in row)
     per_step = (last["seconds"] - first["seconds"]) / (last["step"] - first["step"])
