@@ -1,5 +1,6 @@
 """Progress and notes, all on standard error so that standard output holds only results."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 # Messages hold users' file names, which must not be read as markup.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_LOG_SECONDS = 60
 
 
 def say(message: str) -> None:
@@ -16,7 +18,10 @@ def say(message: str) -> None:
 
 @contextmanager
 def counting(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Show a bar while the block runs; the block calls the result with each amount done."""
+    """Show a bar while the block runs; the block calls the result with each amount done.
+
+    A log file gets a line a minute instead.
+    """
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -27,4 +32,13 @@ def counting(description: str, total: int | None) -> Iterator[Callable[[int], No
         disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(description, total=total)
-        yield lambda amount: bar.advance(task, amount)
+        reported = time.monotonic()
+
+        def advance(amount: int) -> None:
+            nonlocal reported
+            bar.advance(task, amount)
+            if bar.disable and time.monotonic() - reported > _LOG_SECONDS:
+                reported, done = time.monotonic(), int(bar.tasks[0].completed)
+                say(f"{description}: {done}" + (f" of {total}" if total else ""))
+
+        yield advance

@@ -4,5 +4,4 @@ model:
   frozen_stages: 2
 distil:
   hints: {embedding: 1}
-optimiser: {learning_rate: 0.0005}
 steps: 2000

@@ -29,6 +29,7 @@ from distill_depth.training.teachers import Teacher
 
 CALIBRATION_FRAMES = 64
 SCALE_TOLERANCE = 1.15
+_WIDTH_STEP = 112
 # Up to here, a frozen encoder's features are worth their disk: the teacher's own training has
 # cached them, and the next student needs them again.
 _MOST_SHARED_FRAMES = 4000
@@ -40,6 +41,8 @@ class Labeller:
     def __init__(self, teacher: Teacher, recipe: Recipe, aspect: float, cluster: Cluster) -> None:
         self.teacher, self.recipe, self.aspect, self.cluster = teacher, recipe, aspect, cluster
         self.size = teacher.input_size(aspect)
+        # Rounded up, so that students of similar sizes share one cache.
+        self.grid = frame_size(-(-recipe.model.size[1] // _WIDTH_STEP) * _WIDTH_STEP, aspect)
         self.hinted = sorted({reads(name) for name in recipe.distil.hints})
         self._calibration: Arrays | None = None
 
@@ -103,7 +106,7 @@ class Labeller:
         distil = self.recipe.distil
         return {
             "teacher": self.teacher.identity,
-            "sizes": [self.size, self.recipe.model.size, round(self.aspect, 3)],
+            "sizes": [self.size, self.grid, round(self.aspect, 3)],
             "maps": self.hinted,
             "settings": [distil.channels, distil.whiten, distil.hints_see_depth],
             "precision": autocast_dtype(self.cluster.device),
@@ -161,8 +164,8 @@ class Labeller:
         return download(rows)
 
     def _coarse(self, values: Tensor, stride: int) -> Tensor:
-        """No finer than the student's input at this stride."""
-        size = [-(-side // stride) for side in self.recipe.model.size]
+        """No finer than `grid` at this stride."""
+        size = [-(-side // stride) for side in self.grid]
         return regrid(values, size) if values.shape[3] > size[1] else values
 
 

@@ -15,7 +15,7 @@ def test_matrix_products_give_the_convolutions_values_and_gradients():
     )
     fast, image = copy.deepcopy(plain), torch.rand(2, 3, 5, 7)
     use_matrix_products(fast)
-    assert [type(layer) is nn.Conv2d for layer in fast] == [False, True, True]
+    assert [type(layer) is nn.Conv2d for layer in fast] == [False, True, False]
     for network in (plain, fast):
         network(image).square().sum().backward()
     torch.testing.assert_close(fast(image), plain(image))
