@@ -95,7 +95,7 @@ class DepthNetwork(nn.Module):
                 return Outputs(output.sigmoid(), maps, representation)
             log_depth = output + self.typical_log_depth
             if self.config.anchor and depth is not None:
-                log_depth = anchor(log_depth, depth)
+                log_depth = anchor(log_depth, depth, None if self.training else maps[-1])
             metres = log_depth.clamp(-_LOG_DEPTH_LIMIT, _LOG_DEPTH_LIMIT).exp()
         return Outputs(metres, maps, representation)
 

@@ -1,5 +1,7 @@
 """Reading depth that may be dense, sparse or absent."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -8,12 +10,14 @@ from distill_depth.models.parts import (
     ENCODERS,
     Encoder,
     conv_block,
+    regrid,
     resize,
     shrink_depth,
 )
 
 # How much a coarser estimate counts against the measurements nearby, in measured cells.
 _COARSER_WEIGHT = 0.03
+_REGRESSION_CELLS = 600
 
 
 def spread(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
@@ -29,10 +33,37 @@ def spread(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
     return estimate
 
 
-def anchor(log_depth: Tensor, measured: Tensor) -> Tensor:
-    """Correct a prediction by its own error at the measured pixels, spread over the rest."""
+def anchor(log_depth: Tensor, measured: Tensor, features: Tensor | None = None) -> Tensor:
+    """Correct a prediction by its own error at the measured pixels, spread over the rest.
+
+    With `features`, an error first goes to the cells that are like its own, which is slower.
+    """
     measured = shrink_depth(measured, log_depth.shape[-2:])
-    return log_depth + spread(measured.clamp_min(1e-6).log() - log_depth, measured.sign())
+    known, target = measured.sign(), measured.clamp_min(1e-6).log()
+    if features is not None:
+        log_depth = log_depth + _regress(target - log_depth, known, log_depth, features.float())
+    return log_depth + spread(target - log_depth, known)
+
+
+def _regress(error: Tensor, known: Tensor, log_depth: Tensor, features: Tensor) -> Tensor:
+    """A Gaussian process on a coarse grid, whose cells err alike if they are near and look alike.
+
+    So a misjudged chair does not move the wall behind it. The constants suit NYU's validation set.
+    """
+    size = error.shape[-2:]
+    zoom = min(math.sqrt(_REGRESSION_CELLS / (size[0] * size[1])), 1)
+    grid = [max(round(side * zoom), 1) for side in size]
+    share = regrid(known, grid).flatten(2).mT
+    errors, seen = regrid(error * known, grid).flatten(2).mT / share.clamp_min(1e-6), share.sign()
+    places = torch.cartesian_prod(*(torch.arange(side, device=error.device) for side in grid))
+    nearness = (torch.cdist(places.float(), places.float()) / -max(grid)).exp()
+    depths, looks = (regrid(each, grid).flatten(2) for each in (log_depth, features))
+    looks = F.normalize(looks - looks.mean(2, keepdim=True), dim=1)
+    likeness = (looks.mT @ looks - 1 - (depths - depths.mT).abs() / 0.7).exp()
+    covariance = nearness * (likeness + 0.05) + 3
+    noise = 0.03 * torch.eye(len(places), device=error.device)
+    weights = torch.linalg.solve_ex(covariance * seen * seen.mT + noise, errors).result
+    return resize((covariance @ weights).view(-1, 1, *grid), size)
 
 
 @ENCODERS.register("sparse")
