@@ -26,6 +26,10 @@ class Encoder(nn.Module):
     mean: Sequence[float] = (0.485, 0.456, 0.406)
     std: Sequence[float] = (0.229, 0.224, 0.225)
 
+    @property
+    def is_frozen(self) -> bool:
+        return not any(weight.requires_grad for weight in self.parameters())
+
     def freeze(self, stages: int) -> None:
         """Stop training everything that the first `stages` maps depend on."""
         weights = [weight for weight in self.parameters() if weight.requires_grad]

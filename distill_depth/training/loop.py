@@ -43,10 +43,7 @@ class Trainer:
         self.run, self.cluster, self.clock, _ = setting
         self.stepper = Stepper(plan.task, self.cluster)
         network = self.stepper.averaged
-        is_frozen = not any(
-            weight.requires_grad for weight in plan.task.network.encoder.parameters()
-        )
-        scored: nn.Module = Remembering(network) if is_frozen else network
+        scored: nn.Module = Remembering(network) if network.encoder.is_frozen else network
         self.predictor = TorchPredictor(scored, plan.card, optimise=False)
         self.depth_input = "all" if plan.card.depth_input == "required" else "none"
         self.names = [frame.name for frame in plan.dataset.split("train")]

@@ -32,10 +32,9 @@ def plan_supervised(
         recipe = without_mixing(recipe)
     record = setting.describe(kind, recipe, dataset, split=split_digest(dataset, seen), **facts)
     task = Task(network, recipe, dataset.relative)
-    is_frozen = not any(weight.requires_grad for weight in network.encoder.parameters())
     is_live = dataset.live or recipe.augment.transforms or recipe.model.second_input == "image"
     # A control is augmented like its student, which warps its pictures.
-    if kind == "teacher" and is_frozen and recipe.augment.views and not is_live:
+    if kind == "teacher" and network.encoder.is_frozen and recipe.augment.views and not is_live:
         order = frozen.shuffled(len(frames))
         views = [(frames[index], view) for view in range(recipe.augment.views) for index in order]
         features = frozen.cache_features(

@@ -10,9 +10,13 @@ from training_helpers import SIZE, quick, same_weights
 
 import distill_depth as dd
 from distill_depth.card import ModelCard
+from distill_depth.config import Term
 from distill_depth.data.synthetic import render_room
 from distill_depth.inference.predictor import Predictor
 from distill_depth.models.checkpoint import load_checkpoint
+from distill_depth.recipe_files import load_recipe
+from distill_depth.training.distillation import _counts
+from distill_depth.training.objective import Objective, Position
 from distill_depth.training.targets import principal_axes
 from distill_depth.training.teachers import Teacher
 
@@ -70,9 +74,30 @@ def test_the_teacher_runs_once_per_picture_over_all_runs(rooms, teacher, tmp_pat
         return teach(self, image, *arguments, **options)
 
     monkeypatch.setattr(Teacher, "teach", counted)
-    for seed in (0, 1):
-        dd.train_student(data, tmp_path / str(seed), teacher=teacher, **quick(seed=seed, steps=10))
+    for seed, size in enumerate(["[48,64]", "[60,80]"]):
+        options = quick(f"model.size={size}", seed=seed, steps=10)
+        dd.train_student(data, tmp_path / str(seed), teacher=teacher, **options)
     assert sum(seen) == 16 + 16  # the calibration sample, then the labels
+
+
+@pytest.mark.parametrize(
+    ("share", "sizes", "counts"),
+    [
+        ("auto", [300, 100], [12, 4]),
+        ("auto", [100, 10**6], [4, 12]),
+        ("auto", [10**6, 3], [15, 1]),
+        (0.5, [300, 100], [8, 8]),
+        (0.5, [300], [16]),
+    ],
+)
+def test_plain_pictures_take_their_share_of_a_batch(share, sizes, counts):
+    assert _counts(load_recipe("small", {"distil.unlabelled_share": share}), sizes) == counts
+
+
+def test_a_fading_term_falls_in_step_with_the_run():
+    objective = Objective({"steady": Term(weight=2), "fading": Term(weight=2, fade=True)})
+    measures = dict.fromkeys(["steady", "fading"], lambda: torch.tensor(5.0))
+    assert objective(measures, Position(30, 0.75, 1)) == {"steady": 10, "fading": 2.5}
 
 
 def test_with_no_data_the_student_learns_the_teachers_metres(plain_photos, tmp_path, capsys):

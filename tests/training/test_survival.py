@@ -193,6 +193,8 @@ def test_resuming_something_else_names_the_difference(rooms, teacher, tmp_path, 
         with pytest.raises(dd.UserError, match=message):
             dd.train_student(data, tmp_path, resume=True, **options)
     assert dd.train_student(rooms, tmp_path, **quick(resume=True)).record["finished"]
+    # The default recipe is another one, as it may be after an upgrade.
+    assert dd.train_student(rooms, tmp_path, resume=True).record["steps"] == 6
 
 
 @pytest.mark.usefixtures("on_cpu")
