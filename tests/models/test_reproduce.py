@@ -56,7 +56,7 @@ def test_moreras_models_train_and_the_baseline_is_the_students_control(
     found = lines(result)
     kinds = {name: Run(line["runs"][0]).record["kind"] for name, line in found.items()}
     assert kinds == {
-        **dict.fromkeys(["unet", "pspnet"], "plain"),
+        **dict.fromkeys(["unet", "unet-default", "pspnet"], "plain"),
         **dict.fromkeys(["teacher", "autoencoder"], "teacher"),
         **dict.fromkeys(["adapted", "adapted-default"], "adapted"),
         "student": "student",
