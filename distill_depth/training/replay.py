@@ -27,10 +27,6 @@ class Replay:
         self._inputs: Batch = {}
         self._outputs: Batch = {}
 
-    @property
-    def is_recorded(self) -> bool:
-        return self._graph is not None
-
     def __call__(self, work: Callable[[Batch], Batch], batch: Batch) -> Batch:
         """The result is overwritten by the next call."""
         self._calls += 1

@@ -117,10 +117,8 @@ class Run(os.PathLike[str]):
             f"{what} is not the same" for key, what in _INPUTS.items() if stored[key] != record[key]
         ]
         if differences:
-            raise UserError(
-                f"Cannot resume {self.path}: {'; '.join(differences[:12])}. With no --recipe, "
-                "--resume takes the run's own settings."
-            )
+            advice = " With no --recipe, it takes the run's own settings." if old != new else ""
+            raise UserError(f"Cannot resume {self.path}: {'; '.join(differences[:12])}.{advice}")
 
     def begin(self, recipe: Recipe, record: Mapping[str, Any]) -> None:
         self.write(RECORD, json.dumps({"format": FORMAT_VERSION, **record}, indent=2))
