@@ -160,10 +160,12 @@ def _begin(
         raise UserError("Give only one of --steps, --epochs and --minutes.")
     init = None if (start := options.get("init")) is None else load_checkpoint(start)
     run, chosen = Run(out), options.get("recipe")
-    if chosen is None and options.get("resume") and run.has_weights:
-        chosen = run.path / CONFIG  # the default recipe may have changed since
     recipe = load_recipe(chosen or default_recipe)
-    if init is not None and chosen is None:
+    if chosen is None and options.get("resume") and run.has_weights:
+        stored = load_recipe(run.path / CONFIG)  # the default recipe may have changed since
+        # In a recipe for `adapt`, `model` is the new encoder, where a run stores its whole network.
+        recipe = stored.but(model=recipe.model) if default_recipe == "adapt" else stored
+    elif chosen is None and init is not None:
         recipe = recipe.but(model=init.network.config)
     recipe = load_recipe(load_recipe(recipe, options.get("overrides", ())), flags)
     check_terms(recipe, with_hints)

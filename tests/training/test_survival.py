@@ -254,3 +254,13 @@ def test_a_dead_tracking_server_costs_no_training(rooms, tmp_path, monkeypatch, 
         run = dd.train_student(rooms, tmp_path / "run", **quick())
     assert "incomplete" in capsys.readouterr().err
     assert run.record["finished"] and same_weights(run, untracked)
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_an_adaptation_resumes_with_no_recipe_named(rooms, teacher, tmp_path, monkeypatch):
+    options = quick("model.second_encoder=micro", recipe=None, resume=True)
+    whole = dd.adapt(teacher, rooms, tmp_path / "whole", **options)
+    at_step(monkeypatch, 2, press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        dd.adapt(teacher, rooms, tmp_path / "broken", **options)
+    assert same_weights(whole, dd.adapt(teacher, rooms, tmp_path / "broken", **options))
