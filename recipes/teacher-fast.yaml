@@ -3,4 +3,3 @@ extends: teacher
 model:
   encoder: vit_small_patch14_dinov2.lvd142m
   size: [224, 294]
-steps: 3000
