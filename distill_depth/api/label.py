@@ -12,6 +12,7 @@ from distill_depth.data.unlabelled import find_unlabelled
 from distill_depth.errors import UserError, unknown_name
 from distill_depth.inference.labelling import LabelFolder
 from distill_depth.inference.loading import Model, is_export, load
+from distill_depth.launcher import place
 from distill_depth.progress import say
 
 
@@ -36,10 +37,11 @@ def label(
     for given in listed:
         if _is_path(given) and out.resolve().is_relative_to(Path(given).expanduser().resolve()):
             raise UserError(f"--out {out} is inside the input {given}. Choose a folder beside it.")
-    if device is None and "LOCAL_RANK" in os.environ and not is_export(teacher):
+    rank, processes, local = place()
+    if device is None and processes > 1 and not is_export(teacher):
         import torch
 
-        device = f"cuda:{os.environ['LOCAL_RANK']}" if torch.cuda.is_available() else None
+        device = f"cuda:{local}" if torch.cuda.is_available() else None
     predictor = load(teacher, device)
     if depth_input == "all" and predictor.card.depth_input == "never":
         raise UserError("This teacher takes no depth input, so it cannot complete depth.")
@@ -50,8 +52,7 @@ def label(
         raise UserError(f"{source.name} holds relative depth, and a teacher completes only metres.")
     if predictor.card.relative:
         say("This teacher is relative: the labels are inverse depth from 0 to 1, not metres.")
-    shard = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    return LabelFolder(out, predictor, source, depth_input == "all").fill(*shard)
+    return LabelFolder(out, predictor, source, depth_input == "all").fill(rank, processes)
 
 
 def _is_path(given: object) -> bool:

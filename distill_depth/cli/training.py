@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import shlex
 import sys
 import time
@@ -14,6 +13,7 @@ import typer
 from typer import Argument, Option
 
 import distill_depth as dd
+from distill_depth.launcher import place
 
 DATA_HELP = "A data set's folder or file, or 'synthetic'. Repeat it to mix several."
 Data = Annotated[list[str], Option(help=DATA_HELP)]
@@ -43,13 +43,14 @@ def _trains(command: Callable[..., Any]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         arguments["overrides"] = arguments["overrides"] or ()
-        leads = os.environ.get("RANK", "0") == "0"
+        rank, processes, _ = place()
+        leads = rank == 0
         try:
             finished = command(**arguments, started=time.monotonic())
         except KeyboardInterrupt as stop:
             if leads:
                 again = [*sys.argv[1:], *([] if arguments["resume"] else ["--resume"])]
-                launcher = " under the same launcher" if "RANK" in os.environ else ""
+                launcher = " under the same launcher" if processes > 1 else ""
                 print(f"{str(stop) or 'Stopped.'} To continue{launcher}:", file=sys.stderr)
                 print(f"  distill-depth {shlex.join(again)}", file=sys.stderr)
             raise typer.Exit(130) from None

@@ -2,7 +2,6 @@
 
 import atexit
 import importlib
-import os
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from distill_depth.errors import UserError
+from distill_depth.launcher import place
 from distill_depth.models.hardware import pick_device
 from distill_depth.progress import say
 
@@ -25,10 +25,8 @@ class Cluster:
 
     def __init__(self, device: str | None = None) -> None:
         self.device = pick_device(device)
-        self.size = int(os.environ.get("WORLD_SIZE", "1"))
-        self.rank = int(os.environ.get("RANK", "0")) if self.size > 1 else 0
+        self.rank, self.size, local = place()
         if self.size > 1 and self.device.type != "cpu":
-            local = os.environ.get("LOCAL_RANK", "0")
             self.device = pick_device(f"cuda:{local}" if self.device.type == "cuda" else "cpu")
         if self.device.type == "cuda" and self.device.index is not None:
             torch.cuda.set_device(self.device)

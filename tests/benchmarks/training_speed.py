@@ -13,7 +13,9 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-EPOCHS, SECONDS = 20, 6
+EPOCHS = 20
+# A stock loop is timed until it has had both.
+SECONDS, STEPS = 6, 10
 
 
 def stock(data, teacher, our_student):
@@ -23,10 +25,10 @@ def stock(data, teacher, our_student):
     for _ in range(30 if ON_GPU else 1):  # on a GPU, until the loader's queue is steady
         next(steps)
     began, count = time.monotonic(), 0
-    while time.monotonic() - began < SECONDS:
+    while time.monotonic() - began < SECONDS or count < STEPS:
         next(steps)
-        count += RECIPE.batch_size
-    return count / (time.monotonic() - began)
+        count += 1
+    return count * RECIPE.batch_size / (time.monotonic() - began)
 
 
 def ours(data, teacher):
