@@ -47,7 +47,7 @@ def frame_tiles(
 ) -> Tiles:
     sample = frame.read()
     relative = predictor.card.relative
-    prediction = predict_truth(predictor, frame.name, sample, depth_input)
+    (prediction,) = predict_truth(predictor, [(frame.name, sample)], depth_input)
     truth = np.zeros_like(prediction)
     if sample.depth is not None and sample.depth.any():
         truth = scored_truth(sample.depth, relative_truth)

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import aligned, choose_alignment
 from distill_depth.evaluation.metrics import METRICS, depth_metrics
 from distill_depth.evaluation.protocols import PROTOCOLS
-from distill_depth.inference.pipeline import prefetched
+from distill_depth.inference.pipeline import batched_alike, prefetched
 from distill_depth.inference.predictor import Predictor
 
 DepthInput = str | int
@@ -31,6 +31,13 @@ class FrameScore(NamedTuple):
     metrics: dict[str, float]
     bands: tuple["FrameScore | None", ...] = ()
     """The same for each distance band, or None where the frame has no pixel in it."""
+
+
+class _Scorable(NamedTuple):
+    name: str
+    sample: Sample
+    truth: np.ndarray
+    valid: np.ndarray
 
 
 def protocol_name(dataset: DataSet, asked: str | None = None) -> str:
@@ -52,27 +59,35 @@ def score_frames(
     rules = PROTOCOLS[protocol_name(dataset, protocol)]
     align = choose_alignment(align, predictor.card.relative, dataset.relative)
     farthest = rules.max_depth if math.isfinite(rules.max_depth) else dataset.max_depth
+
+    def scorable() -> Iterator[_Scorable]:
+        for frame in frames:
+            sample = frame.read()
+            if sample.depth is not None:
+                truth = rules.crop(scored_truth(sample.depth, dataset.relative))
+                valid = (truth > rules.min_depth) & (truth < rules.max_depth)
+                if valid.any():
+                    yield _Scorable(frame.name, sample, truth, valid)
+
+    most = predictor.best_batch if depth_input == "none" else 1
+    batches = batched_alike(scorable(), most, lambda one: (one.sample.rgb.shape, one.sample.focal))
     scores = []
-    samples = ((frame, frame.read()) for frame in frames)
     # A live Dataset may draw random numbers, which another thread would make unrepeatable.
-    for frame, sample in samples if dataset.live else prefetched(samples):
-        if sample.depth is None:
-            continue
-        truth = rules.crop(scored_truth(sample.depth, dataset.relative))
-        valid = (truth > rules.min_depth) & (truth < rules.max_depth)
-        if not valid.any():
-            continue
-        prediction = aligned(
-            rules.crop(predict_truth(predictor, frame.name, sample, depth_input, mirror)),
-            truth,
-            valid,
-            align,
-            relative_model=predictor.card.relative,
-            relative_truth=dataset.relative,
-            farthest=farthest,
-        )
-        clamped = prediction[valid].clip(rules.min_depth, min(rules.max_depth, FARTHEST))
-        scores.append(_score(frame.name, clamped, truth[valid], bands))
+    for batch in batches if dataset.live else prefetched(batches, ahead=1):
+        named = [(one.name, one.sample) for one in batch]
+        predictions = predict_truth(predictor, named, depth_input, mirror)
+        for (name, _, truth, valid), prediction in zip(batch, predictions, strict=True):
+            fitted = aligned(
+                rules.crop(prediction),
+                truth,
+                valid,
+                align,
+                relative_model=predictor.card.relative,
+                relative_truth=dataset.relative,
+                farthest=farthest,
+            )
+            clamped = fitted[valid].clip(rules.min_depth, min(rules.max_depth, FARTHEST))
+            scores.append(_score(name, clamped, truth[valid], bands))
     return scores
 
 
@@ -89,22 +104,31 @@ def scored_truth(depth: np.ndarray, relative: bool) -> np.ndarray:
 
 def predict_truth(
     predictor: Predictor,
-    name: str,
-    sample: Sample,
+    batch: Sequence[tuple[str, Sample]],
     depth_input: DepthInput = "none",
     mirror: bool = False,
-) -> np.ndarray:
-    """The prediction on the grid of the sample's depth, which is never resized itself."""
-    truth = sample.depth
-    given = None if truth is None else given_depth(truth, depth_input, name)
-    prediction = predictor.predict_frame(name, sample, given)
+) -> Iterator[np.ndarray]:
+    """Each named sample's prediction on the grid of its depth, which is never resized itself.
+
+    Several samples must share a camera, and get no depth input.
+    """
+
+    def predict(turn: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+        name, first = batch[0]
+        if len(batch) > 1:
+            return map(turn, predictor.predict_batch([turn(s.rgb) for _, s in batch], first.focal))
+        given = None if first.depth is None else given_depth(first.depth, depth_input, name)
+        turned = first._replace(rgb=turn(first.rgb))
+        prediction = predictor.predict_frame(name, turned, None if given is None else turn(given))
+        return map(turn, [prediction])
+
+    predictions = predict(np.asarray)
     if mirror:
-        flipped = sample._replace(rgb=cv2.flip(sample.rgb, 1), depth=None)
-        other = predictor.predict_frame(name, flipped, None if given is None else given[:, ::-1])
-        prediction = (prediction + other[:, ::-1]) / 2
-    if not math.isfinite(prediction.sum()):
-        prediction = np.nan_to_num(prediction, nan=0, posinf=FARTHEST, neginf=0)
-    return prediction if truth is None else cv2.resize(prediction, truth.shape[::-1])
+        predictions = ((a + b) / 2 for a, b in zip(predictions, predict(np.fliplr), strict=True))
+    for (_, (_, truth, _)), prediction in zip(batch, predictions, strict=True):
+        if not math.isfinite(prediction.sum()):
+            prediction = np.nan_to_num(prediction, nan=0, posinf=FARTHEST, neginf=0)
+        yield prediction if truth is None else cv2.resize(prediction, truth.shape[::-1])
 
 
 def given_depth(truth: np.ndarray, depth_input: DepthInput, name: str) -> np.ndarray | None:

@@ -4,7 +4,7 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from distill_depth.data.pictures import write_picture
 from distill_depth.data.threads import in_background
 from distill_depth.errors import UserError
 from distill_depth.files import replacing
+from distill_depth.inference.pipeline import batched_alike
 from distill_depth.inference.predictor import Predictor
 from distill_depth.inference.stored import LARGEST_STORED, encode_png, png_notes, png_scale
 from distill_depth.progress import counting, say
@@ -58,15 +59,28 @@ class LabelFolder:
         new = too_far = 0
         with counting("Labelling", len(queue)) as advance:
 
-            def labelled() -> Iterator[tuple[_Entry, Sample]]:
+            def leave_out(entry: _Entry, error: UserError) -> None:
+                self._failed[entry.frame.name] = str(error)
+                say(f"Left out {entry.frame.name}: {error}")
+
+            def unfinished() -> Iterator[tuple[_Entry, Sample]]:
                 for entry, reading in zip(queue, in_background(self._read, queue), strict=True):
                     try:
                         if sample := reading.result():
-                            yield entry, self._label(sample)
+                            yield entry, sample
                     except UserError as error:
-                        self._failed[entry.frame.name] = str(error)
-                        say(f"Left out {entry.frame.name}: {error}")
+                        leave_out(entry, error)
                     advance(1)
+
+            def labelled() -> Iterator[tuple[_Entry, Sample]]:
+                most = 1 if self.complete else self.teacher.best_batch
+                for batch in batched_alike(unfinished(), most, _view):
+                    entries, samples = zip(*batch, strict=True)
+                    try:
+                        yield from zip(entries, self._label(samples), strict=True)
+                    except UserError as error:  # about the size or camera, which they share
+                        for entry in entries:
+                            leave_out(entry, error)
 
             for writing in in_background(lambda pair: self._write(*pair), labelled()):
                 new, too_far = new + 1, too_far + writing.result()
@@ -102,7 +116,7 @@ class LabelFolder:
         """The range that the PNGs must reach, with room for longer lenses."""
         _, farthest = self.teacher.card.depth_range or (0, 0)
         if self.complete or not farthest:
-            first = self._label(self._entries[0].frame.read()).depth
+            first = next(self._label([self._entries[0].frame.read()])).depth
             farthest = max(farthest, float(np.max(first)))  # type: ignore[arg-type]
         return max(3 * farthest, self.source.max_depth or 0)
 
@@ -111,17 +125,19 @@ class LabelFolder:
         labelled = png_notes(self.path / entry.depth).get("source") == entry.frame.key
         return None if labelled and (self.path / entry.colour).is_file() else entry.frame.read()
 
-    def _label(self, sample: Sample) -> Sample:
-        rgb, measured = sample.rgb, sample.depth if self.complete else None
-        if (zoom := LONGEST_SIDE / max(rgb.shape)) < 1:
-            rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-        depth = self.teacher.predict(rgb, measured, focal=sample.focal)
-        if measured is not None:
-            depth = np.where(measured > 0, measured, cv2.resize(depth, measured.shape[::-1]))
-        if self.teacher.card.relative:
-            depth = (depth - depth.min()) / (np.ptp(depth) or 1)
-        # An unknown camera was taken to be the teacher's, so the labels are for that one.
-        return Sample(rgb, depth, sample.focal or self.teacher.card.focal)
+    def _label(self, samples: Sequence[Sample]) -> Iterator[Sample]:
+        """For pictures of one camera, or a single one whose depth is to be completed."""
+        pictures, (_, measured, focal) = [_shrunk(sample.rgb) for sample in samples], samples[0]
+        if self.complete and measured is not None:
+            depth = self.teacher.predict(pictures[0], measured, focal=focal)
+            depths = [np.where(measured > 0, measured, cv2.resize(depth, measured.shape[::-1]))]
+        else:
+            depths = self.teacher.predict_batch(pictures, focal)
+        for rgb, depth in zip(pictures, depths, strict=True):
+            if self.teacher.card.relative:
+                depth = (depth - depth.min()) / (np.ptp(depth) or 1)
+            # An unknown camera was taken to be the teacher's, so the labels are for that one.
+            yield Sample(rgb, depth, focal or self.teacher.card.focal)
 
     def _write(self, entry: _Entry, sample: Sample) -> bool:
         """Returns whether any depth was too far to store."""
@@ -160,6 +176,17 @@ class LabelFolder:
             manifest["protocol"] = self.source.protocol
         with replacing(self.path / "dataset.yaml") as scratch:
             scratch.write_text(yaml.safe_dump(manifest, sort_keys=False))
+
+
+def _view(pair: tuple[_Entry, Sample]) -> tuple[tuple[int, ...], float | None]:
+    return pair[1].rgb.shape, pair[1].focal
+
+
+def _shrunk(rgb: np.ndarray) -> np.ndarray:
+    zoom = LONGEST_SIDE / max(rgb.shape)
+    if zoom >= 1:
+        return rgb
+    return cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
 
 
 def _entries(source: DataSet) -> Iterator[_Entry]:

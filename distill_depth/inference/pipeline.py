@@ -1,12 +1,14 @@
 """Overlapping the stages of a stream, in bounded memory."""
 
 import itertools
-from collections.abc import Generator, Iterable, Iterator
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from distill_depth.data.threads import in_background
 
 Item = TypeVar("Item")
+_BATCH_BYTES = 25_000_000
 
 
 def prefetched(items: Iterator[Item], ahead: int = 2) -> Generator[Item]:
@@ -32,3 +34,16 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         raise
     if batch:
         yield batch
+
+
+def affordable(most: int, shape: Sequence[int]) -> int:
+    """How many pictures of this shape go into a batch. Large ones cost memory."""
+    return max(min(most, _BATCH_BYTES // math.prod(shape)), 1)
+
+
+def batched_alike(
+    items: Iterable[Item], most: int, view: Callable[[Item], tuple[Sequence[int], object]]
+) -> Iterator[list[Item]]:
+    """Batches of neighbours whose `view`, a picture's shape and its camera, is the same."""
+    for (shape, _), alike in itertools.groupby(items, view):
+        yield from batched(alike, affordable(most, shape))

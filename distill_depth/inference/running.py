@@ -15,41 +15,53 @@ from distill_depth.errors import UserError
 from distill_depth.inference.colours import Preview, typical_range
 from distill_depth.inference.jobs import Job
 from distill_depth.inference.outputs import Camera, OutputFolder
-from distill_depth.inference.pipeline import batched, prefetched
+from distill_depth.inference.pipeline import affordable, batched, batched_alike, prefetched
 from distill_depth.inference.predictor import Predictor
 from distill_depth.progress import counting, say
-
-_BATCH_BYTES = 25_000_000
 
 
 class _Picture(NamedTuple):
     job: Job
     camera: Camera
     rgb: np.ndarray
-    depth: np.ndarray
 
 
 def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder) -> dict[str, str]:
     """Returns what went wrong, by input."""
     failed: dict[str, str] = {}
 
-    def read(job: Job) -> tuple[np.ndarray, Camera]:
+    def read(job: Job) -> _Picture:
         header = read_header(str(job.source))
         rgb = decode_picture(str(job.source), header)
-        return rgb, folder.camera_for(job, rgb.shape, header.focal)
+        return _Picture(job, folder.camera_for(job, rgb.shape, header.focal), rgb)
 
-    def predicted() -> Iterator[_Picture]:
+    def fail(job: Job, error: UserError) -> None:
+        failed[job.origin] = str(error)
+        say(str(error))
+        advance(1)
+
+    def readable() -> Iterator[_Picture]:
         for job, reading in zip(jobs, in_background(read, jobs, threads, threads), strict=True):
             try:
-                rgb, camera = reading.result()
-                yield _Picture(job, camera, rgb, _predict(predictor, job, [rgb], camera)[0])
+                yield reading.result()
             except UserError as error:
-                failed[job.origin] = str(error)
-                say(str(error))
-            advance(1)
+                fail(job, error)
 
-    def write(picture: _Picture) -> None:
-        job, camera, rgb, depth = picture
+    def predict(batch: Sequence[_Picture]) -> Iterator[tuple[_Picture, np.ndarray]]:
+        job, camera, _ = batch[0]
+        try:
+            depths = _predict(predictor, job, [picture.rgb for picture in batch], camera)
+        except UserError as error:
+            if len(batch) == 1:
+                fail(job, error)
+            else:  # one bad picture must not take its neighbours with it
+                yield from (pair for picture in batch for pair in predict([picture]))
+        else:
+            yield from zip(batch, depths, strict=True)
+            advance(len(batch))
+
+    def write(predicted: tuple[_Picture, np.ndarray]) -> None:
+        (job, camera, rgb), depth = predicted
         folder.begin(job, camera)
         for kind in job.formats or ["png"]:
             folder.save_depth(job.stem, kind, rgb, depth, camera)
@@ -58,8 +70,12 @@ def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder
         folder.save(job.preview, cv2.imencode(".jpg", bgr)[1].tobytes())
 
     threads = min(core_count(), 4)
+    batches = batched_alike(
+        readable(), predictor.best_batch, lambda picture: (picture.rgb.shape, picture.camera.focal)
+    )
     with counting("Predicting", len(jobs)) as advance:
-        for writing in in_background(write, predicted(), threads, threads):
+        predicted = itertools.chain.from_iterable(map(predict, batches))
+        for writing in in_background(write, predicted, threads, threads):
             writing.result()
     return failed
 
@@ -100,9 +116,8 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
             written += 1
             advance(1)
 
-        # A camera's frame must not wait for the next ones, and large frames cost memory.
-        affordable = _BATCH_BYTES // first.size if isinstance(source, Path) else 1
-        size = max(min(predictor.best_batch, affordable), 1)
+        # A camera's frame must not wait for the next ones.
+        size = affordable(predictor.best_batch, first.shape) if isinstance(source, Path) else 1
 
         def predicted() -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
             for batch in batched(itertools.chain([(start, first)], frames), size):

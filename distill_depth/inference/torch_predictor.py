@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -87,7 +88,8 @@ class TorchPredictor(Predictor):
             inputs.append(torch.from_numpy(depth)[None, None].to(self.device))
         half = self.precision != torch.float32
         with (
-            evaluating(self._runner),
+            # An optimised copy is always in eval mode, and looking takes a millisecond.
+            evaluating(self.network) if self._runner is self.network else nullcontext(),
             torch.autocast(self.device.type, self.precision if half else None, enabled=half),
         ):
             prediction = self._runner(*inputs)
