@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 # These libraries report usage by default and read the switch when they are imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
