@@ -124,13 +124,18 @@ class Remembering(nn.Module):
     def __init__(self, network: DepthNetwork) -> None:
         super().__init__()
         self.network = network
-        self._maps: dict[bytes, list[Tensor]] = {}
+        self._maps: dict[bytes, Sequence[Tensor]] = {}
         self._bytes = 0
 
     def forward(self, image: Tensor, depth: Tensor | None = None) -> Tensor:
-        key = hashlib.sha256(image.cpu().contiguous().numpy().data).digest()
-        maps = self._maps.get(key) or self.network.encode(image)
-        if key not in self._maps and self._bytes < _REMEMBERED_BYTES:
-            self._maps[key] = [each.cpu() for each in maps]
-            self._bytes += sum(each.nbytes for each in maps)
-        return self.network.run(image, depth, [each.to(image.device) for each in maps]).depth
+        keys = [hashlib.sha256(one.contiguous().numpy().data).digest() for one in image.cpu()]
+        if all(key in self._maps for key in keys):
+            levels = zip(*(self._maps[key] for key in keys), strict=True)
+            maps = [torch.cat(level).to(image.device) for level in levels]
+        else:
+            maps = self.network.encode(image)
+            if self._bytes < _REMEMBERED_BYTES:
+                pictures = zip(*(level.cpu().split(1) for level in maps), strict=True)
+                self._maps.update(zip(keys, pictures, strict=True))
+                self._bytes += sum(level.nbytes for level in maps)
+        return self.network.run(image, depth, maps).depth
