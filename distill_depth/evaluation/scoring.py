@@ -112,12 +112,12 @@ def predict_truth(
 
     Several samples must share a camera, and get no depth input.
     """
+    name, first = batch[0]
+    given = None if first.depth is None else given_depth(first.depth, depth_input, name)
 
     def predict(turn: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-        name, first = batch[0]
         if len(batch) > 1:
             return map(turn, predictor.predict_batch([turn(s.rgb) for _, s in batch], first.focal))
-        given = None if first.depth is None else given_depth(first.depth, depth_input, name)
         turned = first._replace(rgb=turn(first.rgb))
         prediction = predictor.predict_frame(name, turned, None if given is None else turn(given))
         return map(turn, [prediction])
