@@ -16,7 +16,7 @@ def checkpoint(tmp_path_factory):
     import torch
 
     from distill_depth.card import ModelCard
-    from distill_depth.config import ModelConfig
+    from distill_depth.config.schema import ModelConfig
     from distill_depth.models.checkpoint import save_checkpoint
     from distill_depth.models.network import DepthNetwork
 

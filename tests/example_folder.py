@@ -4,8 +4,8 @@ import av
 import cv2
 import numpy as np
 
-from distill_depth.data.pictures import write_picture
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.io.pictures import write_picture
 
 SIZE = (72, 96)
 

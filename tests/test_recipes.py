@@ -4,14 +4,14 @@ import pytest
 import yaml
 
 from distill_depth import UserError
-from distill_depth.config import Recipe
-from distill_depth.recipe_files import (
+from distill_depth.config.recipes import (
     MAX_RECIPE_BYTES,
     describe_recipe,
     flatten,
     load_recipe,
     recipe_names,
 )
+from distill_depth.config.schema import Recipe
 
 CLEAN = """\
 # Größere Bilder

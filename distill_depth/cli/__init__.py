@@ -1,4 +1,4 @@
-"""The command line. Each command is a thin call of one function in `distill_depth.api`."""
+"""The command line. Each command is a thin call of one function of the library."""
 
 import atexit
 import gc

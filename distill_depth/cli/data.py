@@ -32,7 +32,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Read every frame, describe the data and list all its problems."""
-    from distill_depth.api.data import check_data
+    from distill_depth.data.checks.full import check_data
 
     report = check_data(data, depth_scale, sheet)
     print(json.dumps(report) if as_json else _describe(report))
@@ -56,7 +56,7 @@ def prepare(
     ] = None,
 ) -> None:
     """Make a data set of NYU raw dumps. Run it again to continue."""
-    from distill_depth.api.data import prepare_data
+    from distill_depth.data.nyu.prepare import prepare_data
 
     result = prepare_data(source, out, fps, fill, test_scenes)
     counts = ", ".join(f"{count} {split}" for split, count in result["splits"].items())
@@ -73,7 +73,7 @@ def download(
     ] = None,
 ) -> None:
     """Fetch and verify a public data set. Run it again to continue."""
-    from distill_depth.api.data import download_data
+    from distill_depth.data.nyu.download import download_data
 
     print(f"Ready. Use it with --data {download_data(name, out, mirror)}")
 
@@ -84,7 +84,7 @@ def cache(
     as_json: Json = False,
 ) -> None:
     """Show the cache's place and size, or clear it."""
-    from distill_depth.api.data import data_cache
+    from distill_depth.data.cache.store import data_cache
 
     result = data_cache(clear)
     if as_json:

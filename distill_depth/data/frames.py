@@ -1,7 +1,6 @@
 """What every layout is read into: samples, frames and data sets."""
 
 import hashlib
-import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from distill_depth.errors import UserError
+from distill_depth.io.folders import file_stamp
 
 SPLITS = ("train", "val", "test")
 
@@ -80,15 +80,6 @@ class DataSet:
             present = ", ".join(split for split, frames in self.splits.items() if frames)
             raise UserError(f"{self.name} has no '{name}' frames. Its splits: {present or 'none'}.")
         return self.splits[name]
-
-
-def file_stamp(file: str) -> tuple[int, int, int]:
-    """Size and times; the change time also catches a copy that keeps the modification time."""
-    try:
-        status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files is slow)
-    except OSError as error:
-        raise UserError(f"Cannot read {file}: {error.strerror}.") from error
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def groups(frames: Sequence[Frame]) -> list[int]:

@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from distill_depth.data.depth_files import Units
 from distill_depth.data.frames import SPLITS, DataSet, Frame, named_uniquely
 from distill_depth.data.layouts import kitti, lists, manifest, nyu, paired, sun, tum
 from distill_depth.data.layouts.source import Source
-from distill_depth.data.pictures import PICTURE_SUFFIXES
-from distill_depth.data.synthetic import synthetic_rooms
+from distill_depth.data.synthetic.rooms import synthetic_rooms
 from distill_depth.data.torch_data import from_items
 from distill_depth.data.validation import carve_validation
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import Units
+from distill_depth.io.pictures import PICTURE_SUFFIXES
 from distill_depth.registry import Registry
 
 Layout = Callable[[Source], DataSet | None]

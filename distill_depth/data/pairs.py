@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distill_depth.data.depth_files import Units, read_stored
 from distill_depth.data.frames import Frame, Sample
-from distill_depth.data.pictures import decode_picture, read_header, upright
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import Units, read_stored
+from distill_depth.io.pictures import decode_picture, read_header, upright
 
 ASPECT_TOLERANCE = 0.03
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from distill_depth.data.depth_files import Units, one_channel
 from distill_depth.data.frames import DataSet, Frame, Sample
 from distill_depth.data.pairs import check_same_view
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import Units, one_channel
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distill_depth.data.folders import PathLike, list_files, without_suffix
-from distill_depth.data.frames import Frame, Sample, file_stamp, named_uniquely
+from distill_depth.data.cache.store import cached_rows
+from distill_depth.data.frames import Frame, Sample, named_uniquely
 from distill_depth.data.layouts.source import DEPTH_FOLDERS
 from distill_depth.data.likeness import LENGTH, SAME_VIEW, closest, signature
-from distill_depth.data.pictures import PICTURE_SUFFIXES, decode_picture, read_header
-from distill_depth.data.store import cached_rows
-from distill_depth.data.threads import in_threads
-from distill_depth.data.video import VIDEO_SUFFIXES, VideoFrame, count_seconds
 from distill_depth.errors import UserError
+from distill_depth.io.folders import PathLike, file_stamp, list_files, without_suffix
+from distill_depth.io.pictures import PICTURE_SUFFIXES, decode_picture, read_header
+from distill_depth.io.threads import in_threads
+from distill_depth.io.video import VIDEO_SUFFIXES, count_seconds, read_second
 from distill_depth.progress import say
 
 HELD_OUT = "match a validation or test frame"
@@ -49,6 +49,19 @@ class PhotoFrame(Frame):
     def read_reduced(self, side: int) -> Sample:
         header = read_header(self.picture)
         return Sample(decode_picture(self.picture, header, side), None, header.focal)
+
+
+@dataclass(frozen=True, slots=True)
+class VideoFrame(Frame):
+    video: str
+    second: int
+
+    @property
+    def files(self) -> Sequence[str]:
+        return (self.video,)
+
+    def read(self) -> Sample:
+        return Sample(read_second(self.video, self.second))
 
 
 def find_unlabelled(

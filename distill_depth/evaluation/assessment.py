@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distill_depth.data.check import unit_problems
+from distill_depth.data.checks.preflight import unit_problems
 from distill_depth.data.frames import DataSet, Frame, spread
 from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import choose_alignment

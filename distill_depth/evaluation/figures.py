@@ -12,9 +12,9 @@ import numpy as np
 from distill_depth.data.frames import Frame, spread
 from distill_depth.evaluation.alignment import aligned, choose_alignment
 from distill_depth.evaluation.scoring import DepthInput, predict_truth, scored_truth
-from distill_depth.files import replacing
-from distill_depth.inference.colours import colourise
 from distill_depth.inference.predictor import Predictor
+from distill_depth.io.colours import colourise
+from distill_depth.io.outputs import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

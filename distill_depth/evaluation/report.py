@@ -14,7 +14,7 @@ import numpy as np
 from distill_depth.evaluation import figures, tables
 from distill_depth.evaluation.comparison import Entry
 from distill_depth.evaluation.gain import GAIN_METRICS
-from distill_depth.files import replacing
+from distill_depth.io.outputs import replacing
 
 SHOWN_FRAMES = 4
 

@@ -15,8 +15,8 @@ from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import aligned, choose_alignment
 from distill_depth.evaluation.metrics import METRICS, depth_metrics
 from distill_depth.evaluation.protocols import PROTOCOLS
-from distill_depth.inference.pipeline import batched_alike, prefetched
 from distill_depth.inference.predictor import Predictor
+from distill_depth.io.threads import batched_alike, prefetched
 
 DepthInput = str | int
 """The measured depth that a model is given: "none", "all", or a number of random points."""

@@ -25,17 +25,17 @@ def load(model: Model, device: str | None = None, runtime: str | None = None) ->
     if not name.startswith("hf:") and not path.exists():
         raise UserError(f"There is no model at {name}. Give a run folder, checkpoint or .onnx.")
     if is_export(path):
-        from distill_depth.inference.exported import ExportedPredictor
+        from distill_depth.inference.backends.exported import ExportedPredictor
 
         return ExportedPredictor(path, runtime, device)
     if runtime not in (None, "torch"):
         raise UserError(f"The runtime '{runtime}' is for .onnx files. Export {name} first.")
     if name.startswith("hf:"):
-        from distill_depth.inference.huggingface import HuggingFacePredictor
+        from distill_depth.inference.backends.published import HuggingFacePredictor
 
         return HuggingFacePredictor(name.removeprefix("hf:"), device)
 
-    from distill_depth.inference.torch_predictor import TorchPredictor
+    from distill_depth.inference.backends.network import TorchPredictor
     from distill_depth.models.checkpoint import load_checkpoint
 
     checkpoint = load_checkpoint(path)

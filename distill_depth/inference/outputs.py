@@ -10,14 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distill_depth.camera import Intrinsics, depth_factor, fov_from_focal
+from distill_depth.camera import (
+    Intrinsics,
+    checked_intrinsics,
+    depth_factor,
+    fov_from_focal,
+    stated_focal,
+)
 from distill_depth.card import ModelCard
 from distill_depth.errors import UserError
-from distill_depth.files import replacing
+from distill_depth.inference.backends.stored import JOURNAL
 from distill_depth.inference.jobs import Job
-from distill_depth.inference.point_cloud import encode_ply, point_cloud
-from distill_depth.inference.predictor import checked_intrinsics, stated_focal
-from distill_depth.inference.stored import JOURNAL, LARGEST_STORED, encode_png, png_scale
+from distill_depth.io.depth_files import LARGEST_STORED, encode_png, png_scale
+from distill_depth.io.outputs import replacing
+from distill_depth.io.point_cloud import encode_ply, point_cloud
 
 FORMATS = ("png", "npy", "ply")
 

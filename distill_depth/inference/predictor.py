@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from distill_depth.camera import Intrinsics, depth_factor, focal_from_fov
+from distill_depth.camera import depth_factor, narrowing, stated_focal
 from distill_depth.card import ModelCard
 from distill_depth.errors import UserError
 
@@ -109,57 +108,6 @@ class Predictor(ABC):
                 f"Depth must be float metres of shape (H, W), not {depth.dtype} {depth.shape}."
             )
         return np.where(np.isfinite(depth) & (depth > 0), depth, 0).astype(np.float32)
-
-
-def stated_focal(
-    width: float,
-    focal: float | None = None,
-    fov: float | None = None,
-    intrinsics: Sequence[float] | None = None,
-) -> float | None:
-    """The focal that one description of a camera gives for a picture this wide."""
-    if sum(given is not None for given in (focal, fov, intrinsics)) > 1:
-        raise UserError("Describe the camera once: by focal, by fov or by intrinsics.")
-    if fov is not None:
-        return focal_from_fov(fov)
-    if intrinsics is not None:
-        return checked_intrinsics(intrinsics).fx / width
-    if focal is not None and not 0 < focal < 60:
-        raise UserError(f"focal is fx divided by the picture's width, so {focal} cannot be it.")
-    return focal
-
-
-def checked_intrinsics(values: Sequence[float]) -> Intrinsics:
-    if len(values) != 4 or not all(map(math.isfinite, values)) or min(values[:2]) < 2:
-        raise UserError(f"Intrinsics are FX,FY,CX,CY in pixels, not {tuple(values)}.")
-    return Intrinsics(*map(float, values))
-
-
-def elongation(card: ModelCard, size: Sequence[float]) -> float:
-    """How many times taller than a training picture of the same width a picture of `size` is.
-
-    A few percent count as none: stretching that little does less harm than another input size.
-    """
-    ratio = (card.aspect or card.size[1] / card.size[0]) * size[0] / size[1]
-    return 1.0 if abs(math.log(ratio)) < 0.04 else ratio
-
-
-def narrowing(card: ModelCard, size: Sequence[float], focal: float | None) -> float:
-    """How many times narrower than the trained width a tall picture from a longer lens runs.
-
-    At full width its objects would be larger than any in training, which a network makes too
-    little of. The camera rule covers what is left of the difference in focal length.
-    """
-    wanted = min(float(depth_factor(focal, card.focal)), elongation(card, size), card.size[1] / 32)
-    return card.size[1] / round(card.size[1] / wanted) if wanted > 1 else 1.0
-
-
-def network_size(card: ModelCard, size: Sequence[float], narrower: float = 1) -> tuple[int, int]:
-    """The size to run at: the trained width, which fixes the camera, and the picture's aspect."""
-    height, width = card.size
-    rows = round(height * elongation(card, size) / narrower)
-    # Encoders halve the picture five times.
-    return max(rows, min(32, height)), round(width / narrower)
 
 
 def checked_picture(rgb: np.ndarray) -> np.ndarray:

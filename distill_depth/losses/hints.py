@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from distill_depth.errors import unknown_name
 from distill_depth.models.network import DepthNetwork, Outputs
-from distill_depth.models.parts import regrid
+from distill_depth.models.resampling import regrid
 from distill_depth.registry import Registry
 
 

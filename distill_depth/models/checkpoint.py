@@ -14,13 +14,13 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from distill_depth.card import ModelCard
-from distill_depth.config import ModelConfig
+from distill_depth.config.schema import ModelConfig
 from distill_depth.errors import UserError
-from distill_depth.files import replacing
+from distill_depth.io.outputs import replacing
 from distill_depth.models.network import DepthNetwork
+from distill_depth.runs import BEST, LAST
 
 FORMAT_VERSION = 1
-BEST, LAST = "best.safetensors", "last.safetensors"
 _HEADER_KEY, _WEIGHTS, _FRAMES = "distill_depth", "network/", "frames"
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from distill_depth.config import ModelConfig
+from distill_depth.config.schema import ModelConfig
 from distill_depth.errors import UserError
-from distill_depth.models.encoders import build_encoder
-from distill_depth.models.parts import DECODERS, regrid, shrink_depth
+from distill_depth.models.encoders.pretrained import build_encoder
+from distill_depth.models.parts import DECODERS
+from distill_depth.models.resampling import regrid, shrink_depth
 from distill_depth.models.sparse import anchor
 from distill_depth.registry import typed_options
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from distill_depth.registry import Registry
 
@@ -72,22 +71,18 @@ class Residual(nn.Module):
         return features + self.branch(features)
 
 
-def resize(features: Tensor, size: Sequence[int]) -> Tensor:
-    if tuple(features.shape[-2:]) == tuple(size):
-        return features
-    return F.interpolate(features, tuple(size), mode="bilinear", align_corners=False)
+class ProjectedResidual(nn.Module):
+    """`branch`, plus a 1×1 projection of the input to the same shape."""
 
+    def __init__(
+        self, branch: nn.Module, in_channels: int, out_channels: int, stride: int = 1
+    ) -> None:
+        super().__init__()
+        self.branch = branch
+        self.shortcut = nn.Sequential(
+            nn.Conv2d(in_channels, out_channels, 1, stride, bias=False),
+            nn.BatchNorm2d(out_channels),
+        )
 
-def regrid(features: Tensor, size: Sequence[int]) -> Tensor:
-    """Like `resize`, but averages when shrinking, so that nothing between samples is lost."""
-    if features.shape[-1] <= size[-1]:
-        return resize(features, size)
-    return F.interpolate(features, tuple(size), mode="area")
-
-
-def shrink_depth(depth: Tensor, size: Sequence[int]) -> Tensor:
-    """The mean of the measurements in each cell of a new grid; 0 where a cell has none."""
-    if tuple(depth.shape[-2:]) == tuple(size):
-        return depth
-    total = F.interpolate(depth, tuple(size), mode="area")
-    return total / F.interpolate(depth.sign(), tuple(size), mode="area").clamp_min(1e-9)
+    def forward(self, features: Tensor) -> Tensor:
+        return self.branch(features) + self.shortcut(features)

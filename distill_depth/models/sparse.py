@@ -1,26 +1,19 @@
-"""Reading depth that may be dense, sparse or absent."""
+"""Spreading sparse measurements over a picture."""
 
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from distill_depth.models.parts import (
-    ENCODERS,
-    Encoder,
-    conv_block,
-    regrid,
-    resize,
-    shrink_depth,
-)
+from distill_depth.models.resampling import regrid, resize, shrink_depth
 
 # How much a coarser estimate counts against the measurements nearby, in measured cells.
 _COARSER_WEIGHT = 0.03
 _REGRESSION_CELLS = 600
 
 
-def spread(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
+def interpolate_known(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
     """Interpolate `values` from the cells where `known` is 1, coarse to fine; 0 if none is."""
     pyramid = [torch.cat([values * known, known], 1)]
     for _ in range(levels):
@@ -42,7 +35,7 @@ def anchor(log_depth: Tensor, measured: Tensor, features: Tensor | None = None) 
     known, target = measured.sign(), measured.clamp_min(1e-6).log()
     if features is not None:
         log_depth = log_depth + _regress(target - log_depth, known, log_depth, features.float())
-    return log_depth + spread(target - log_depth, known)
+    return log_depth + interpolate_known(target - log_depth, known)
 
 
 def _regress(error: Tensor, known: Tensor, log_depth: Tensor, features: Tensor) -> Tensor:
@@ -64,23 +57,3 @@ def _regress(error: Tensor, known: Tensor, log_depth: Tensor, features: Tensor) 
     noise = 0.03 * torch.eye(len(places), device=error.device)
     weights = torch.linalg.solve_ex(covariance * seen * seen.mT + noise, errors).result
     return resize((covariance @ weights).view(-1, 1, *grid), size)
-
-
-@ENCODERS.register("sparse")
-class SparseEncoder(Encoder):
-    """Encodes a (value, known) pair of channels, first filling the gaps between known cells."""
-
-    input_stride = 4
-
-    def __init__(self, *, in_channels: int, pretrained: bool) -> None:
-        super().__init__()
-        self.channels = [32]
-        self.body = nn.Sequential(
-            conv_block(in_channels + 1, 16, stride=2), conv_block(16, 32, stride=2)
-        )
-
-    def forward(self, inputs: Tensor) -> list[Tensor]:
-        known = (inputs[:, -1:] > 0).to(inputs.dtype)
-        filled = spread(inputs[:, :-1], known)
-        any_known = known.amax((2, 3), keepdim=True).expand_as(known)
-        return [self.body(torch.cat([filled, known, any_known], 1))]

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from distill_depth.camera import depth_factor
-from distill_depth.config import AugmentConfig, ThinningConfig
-from distill_depth.models.parts import resize
-from distill_depth.training.sources import Batch
+from distill_depth.config.schema import AugmentConfig, ThinningConfig
+from distill_depth.models.resampling import resize
+from distill_depth.training.batches import Batch
 
 _PICTURES = ("image", "new_image")
 _DEPTHS = ("depth", "pseudo")

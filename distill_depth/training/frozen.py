@@ -11,18 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from distill_depth.camera import frame_size
 from distill_depth.card import ModelCard
+from distill_depth.data.cache.pictures import fit_sample, resize_depth, stack
+from distill_depth.data.cache.store import Rows, cached_rows
 from distill_depth.data.frames import Frame, Sample
-from distill_depth.data.picture_cache import fit_sample, resize_depth, stack
-from distill_depth.data.store import Rows, cached_rows
-from distill_depth.data.threads import in_threads
-from distill_depth.inference.torch_predictor import evaluating, weights_digest
+from distill_depth.inference.backends.network import weights_digest
+from distill_depth.io.threads import in_threads
 from distill_depth.models.hardware import autocast_dtype
 from distill_depth.models.network import DepthNetwork
-from distill_depth.models.parts import resize
-from distill_depth.training.cluster import Cluster
-from distill_depth.training.sources import Arrays, Batch, download, to_batch, upload
-from distill_depth.training.survey import frame_size
+from distill_depth.models.optimising import evaluating
+from distill_depth.models.resampling import resize
+from distill_depth.training.batches import Arrays, Batch, to_arrays, to_batch, upload
+from distill_depth.training.distributed import Cluster
 
 VIEW_ZOOM = (1.08, 1.35)
 _REMEMBERED_BYTES = 1 << 30
@@ -87,7 +88,7 @@ def cache_features(
             maps = network.encode(image)
         half = frame_size(size[1] / 2, aspect)
         depths = [resize_depth(depth.astype(np.float32), half) for depth in rows["depth"]]
-        return download({f"colour{level}": each for level, each in enumerate(maps)}) | {
+        return to_arrays({f"colour{level}": each for level, each in enumerate(maps)}) | {
             "depth": np.stack(depths).astype(np.float16),
             "focal": rows["focal"],
             "crop": rows["crop"],

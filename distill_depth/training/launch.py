@@ -7,8 +7,9 @@ from contextlib import ExitStack
 import torch
 
 from distill_depth.errors import UserError
-from distill_depth.models.checkpoint import LAST, read_header
+from distill_depth.models.checkpoint import read_header
 from distill_depth.models.hardware import keep_freed_memory
+from distill_depth.runs import LAST
 from distill_depth.training.loop import Trainer
 from distill_depth.training.plan import Plan, Setting
 from distill_depth.training.tracking import Tracker

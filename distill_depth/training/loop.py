@@ -1,8 +1,12 @@
 """The one training loop."""
 
 import math
+import signal
+import threading
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import FrameType
 
 import torch
 from torch import Tensor, nn
@@ -11,22 +15,15 @@ from distill_depth.card import ModelCard
 from distill_depth.errors import UserError
 from distill_depth.evaluation.figures import save_curves, save_sheet
 from distill_depth.evaluation.scoring import score_frames, summarise
-from distill_depth.inference.torch_predictor import TorchPredictor
-from distill_depth.models.checkpoint import (
-    BEST,
-    LAST,
-    read_checkpoint,
-    read_header,
-    save_checkpoint,
-    section,
-)
+from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.models.checkpoint import read_checkpoint, read_header, save_checkpoint, section
+from distill_depth.runs import BEST, LAST
+from distill_depth.training.batches import Batch
 from distill_depth.training.frozen import Remembering
-from distill_depth.training.interruption import Interrupted, stop_requests
 from distill_depth.training.meter import Meter
-from distill_depth.training.objective import Position
 from distill_depth.training.plan import Plan, Setting, seed_everything
-from distill_depth.training.sources import Batch
-from distill_depth.training.stepper import Stepper
+from distill_depth.training.step import Stepper
+from distill_depth.training.task import Position
 from distill_depth.training.tracking import Tracker
 
 LOG_STEPS = 10
@@ -197,3 +194,28 @@ class Trainer:
             if skipped := int(self.stepper.skipped):
                 self.cluster.say(f"Skipped {skipped} steps whose gradient was not finite.")
         self.cluster.gather(None)
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run stopped on a signal, with its state saved."""
+
+
+@contextmanager
+def stop_requests() -> Iterator[list[int]]:
+    """A list that fills with the signals received. A third Ctrl-C stops at once."""
+    received: list[int] = []
+
+    def note(number: int, _: FrameType | None) -> None:
+        # Not the second: a launcher passes on the Ctrl-C that its workers have had already.
+        if number == signal.SIGINT and received.count(number) > 1:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -15,7 +15,7 @@ from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param
 
-from distill_depth.files import replacing
+from distill_depth.io.outputs import replacing
 
 DATABASE = "mlflow.db"
 RETRY_SECONDS = 30

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import random
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,21 +11,48 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from distill_depth.camera import frame_size, size_for_aspect
 from distill_depth.card import ModelCard
-from distill_depth.config import ModelConfig, Recipe
+from distill_depth.config.schema import ModelConfig, Recipe
+from distill_depth.data.cache.pictures import cache_frames
 from distill_depth.data.frames import DataSet, Frame
-from distill_depth.data.picture_cache import cache_frames
+from distill_depth.data.survey import Survey
 from distill_depth.errors import UserError
-from distill_depth.inference.torch_predictor import weights_digest
+from distill_depth.inference.backends.network import weights_digest
 from distill_depth.models.checkpoint import Checkpoint
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import Encoder
-from distill_depth.training.clock import Clock
-from distill_depth.training.cluster import Cluster
-from distill_depth.training.run_folder import Run
-from distill_depth.training.sources import LiveFrames, Source, Table
-from distill_depth.training.survey import Survey, frame_size, size_for_aspect
-from distill_depth.training.tasks import Task
+from distill_depth.runs import Run
+from distill_depth.training.batches import LiveFrames, Source, Table
+from distill_depth.training.distributed import Cluster
+from distill_depth.training.task import Task
+
+
+class Clock:
+    """Counts one command's seconds, and when it must end if it has a time budget."""
+
+    def __init__(self, minutes: float | None, started: float | None = None) -> None:
+        self.started = time.monotonic() if started is None else started
+        self.end = None if minutes is None else self.started + 60 * minutes
+        self._earlier = 0.0
+
+    @property
+    def seconds(self) -> float:
+        """Spent on the run so far, earlier commands included."""
+        return self._earlier + time.monotonic() - self.started
+
+    @property
+    def left(self) -> float | None:
+        return None if self.end is None else self.end - time.monotonic()
+
+    def deadline(self, share: float) -> float | None:
+        """When this share of the time that is left will be gone."""
+        return None if self.left is None else time.monotonic() + share * self.left
+
+    def resume(self, seconds: float, left: float | None) -> None:
+        self._earlier = seconds
+        self.end = None if left is None else self.started + left
+
 
 # The warp samples without averaging, so shrinking by more would alias.
 _MOST_SHRINKING = 1.3

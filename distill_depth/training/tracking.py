@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from distill_depth.config.recipes import flatten
 from distill_depth.progress import say
-from distill_depth.recipe_files import flatten
 
 # Seconds that `close` waits. A local database always answers, however slowly on a busy machine.
 SERVER_PATIENCE = 15.0

@@ -11,8 +11,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 import distill_depth as dd
-from distill_depth.data.synthetic import render_room
-from distill_depth.inference.timing import FRAME_SIZE, time_side_by_side
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.evaluation.timing import FRAME_SIZE, time_side_by_side
 
 
 def main():

@@ -22,8 +22,8 @@ import numpy as np
 from peers import random_checkpoint
 
 import distill_depth as dd
-from distill_depth.data.pictures import write_picture
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.io.pictures import write_picture
 
 COUNTS = (20, 200)
 # For each command: its words, and the same as a call. {d} is the data and {o} a new folder.

@@ -13,10 +13,10 @@ import torch
 from peers import random_checkpoint
 
 import distill_depth as dd
-from distill_depth.data.synthetic import render_room
-from distill_depth.inference.optimising import relative_difference
-from distill_depth.inference.runtimes import installed_runtimes
-from distill_depth.recipe_files import load_recipe, recipe_names
+from distill_depth.config.recipes import load_recipe, recipe_names
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.inference.backends.runtimes import installed_runtimes
+from distill_depth.models.optimising import relative_difference
 
 
 def float_exports(recipes, scratch):

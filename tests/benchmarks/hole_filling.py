@@ -14,7 +14,7 @@ import scipy.sparse
 from scipy.sparse.linalg import spsolve
 
 from distill_depth.data.frames import spread
-from distill_depth.data.hole_filling import fill_holes, neighbour_weights
+from distill_depth.data.nyu.hole_filling import fill_holes, neighbour_weights
 from distill_depth.data.opening import open_as_stored
 
 

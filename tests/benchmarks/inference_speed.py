@@ -18,14 +18,14 @@ from peers import FastDepth, depth_anything_v2_small, random_checkpoint
 
 import distill_depth as dd
 from distill_depth.card import ModelCard
-from distill_depth.data.synthetic import render_room
-from distill_depth.inference.cost import network_cost
-from distill_depth.inference.exported import ExportNotes
-from distill_depth.inference.onnx_graph import Deployed, describe, to_onnx
-from distill_depth.inference.resizing import enlarge, shrink
-from distill_depth.inference.runtimes import installed_runtimes
-from distill_depth.inference.timing import FRAME_SIZE, time_side_by_side
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.evaluation.timing import FRAME_SIZE, time_side_by_side
+from distill_depth.exporting.graph import Deployed, describe, to_onnx
+from distill_depth.inference.backends.exported import ExportNotes
+from distill_depth.inference.backends.runtimes import installed_runtimes
 from distill_depth.models.hardware import keep_freed_memory
+from distill_depth.models.optimising import network_cost
+from distill_depth.models.resampling import enlarge, shrink
 
 DEFAULT, EQUAL = "Depth Anything V2 Small, as transformers runs it", "the same, at tiny's size"
 UNET = "smp.Unet ResNet-18, 256x192, eager"

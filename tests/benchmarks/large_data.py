@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from distill_depth.data.pictures import write_picture
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.io.pictures import write_picture
 
 DISTINCT_FRAMES = 100
 FRAMES_PER_SCENE = 250
@@ -29,7 +29,7 @@ TRAIN = """
 import time
 import timm, torch._dynamo
 from torch.optim.optimizer import register_optimizer_step_post_hook
-import distill_depth.api.train
+import distill_depth.workflows
 from distill_depth.cli import main
 
 start = time.perf_counter()

@@ -13,8 +13,8 @@ import numpy as np
 
 import distill_depth as dd
 from distill_depth.data.opening import open_data
-from distill_depth.data.pictures import write_picture
-from distill_depth.training.paired import pair_with_new_images
+from distill_depth.data.retaken import pair_with_new_images
+from distill_depth.io.pictures import write_picture
 
 
 def night(rgb, random):

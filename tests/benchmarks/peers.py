@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from distill_depth.card import ModelCard
-from distill_depth.data.synthetic import render_room
-from distill_depth.inference.resizing import shrink
+from distill_depth.config.recipes import load_recipe
+from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.models.checkpoint import save_checkpoint
 from distill_depth.models.network import DepthNetwork
-from distill_depth.recipe_files import load_recipe
+from distill_depth.models.resampling import shrink
 
 # MobileNet-v1's separable blocks, as output channels and stride.
 MOBILENET = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2)]

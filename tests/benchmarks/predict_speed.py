@@ -18,9 +18,9 @@ import psutil
 from peers import random_checkpoint
 
 import distill_depth as dd
-from distill_depth.data.pictures import write_picture
-from distill_depth.data.synthetic import render_room
-from distill_depth.inference.streams import h264_writer, open_video_file
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.io.pictures import write_picture
+from distill_depth.io.streams import h264_writer, open_video_file
 
 LOOP = 200
 

@@ -21,14 +21,14 @@ from torchvision.transforms import v2
 
 import distill_depth as dd
 from distill_depth.card import ModelCard
+from distill_depth.config.recipes import load_recipe
 from distill_depth.data.opening import open_data
-from distill_depth.inference.torch_predictor import TorchPredictor
+from distill_depth.inference.backends.network import TorchPredictor
 from distill_depth.losses.depth import log_rmse, sobel
 from distill_depth.models.checkpoint import load_checkpoint
 from distill_depth.models.hardware import pick_device
 from distill_depth.models.network import DepthNetwork
-from distill_depth.models.parts import resize
-from distill_depth.recipe_files import load_recipe
+from distill_depth.models.resampling import resize
 from distill_depth.training.plan import freeze
 
 RECIPE = load_recipe("small")

@@ -35,8 +35,8 @@ def ours(data, teacher):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["DISTILL_DEPTH_CACHE"] = scratch
         import distill_depth as dd
+        from distill_depth.config.recipes import load_recipe
         from distill_depth.data.opening import open_data
-        from distill_depth.recipe_files import load_recipe
 
         settings = ["validations=1", "tracking=false"]
         run = dd.train_student(

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
 
 SIZE = (48, 64)
 RGB, METRES, _ = render_room(7, SIZE)

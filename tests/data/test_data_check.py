@@ -7,14 +7,14 @@ import pytest
 from data_scene import METRES, RGB, cut_short, put, put_rooms, zoomed_out
 from typer.testing import CliRunner
 
-from distill_depth.api.data import check_data
 from distill_depth.cli.data import app
-from distill_depth.data.check import preflight
+from distill_depth.data.checks.full import check_data
+from distill_depth.data.checks.preflight import preflight
+from distill_depth.data.checks.registration import judge, placement_scores
 from distill_depth.data.opening import open_data
-from distill_depth.data.pictures import read_picture
-from distill_depth.data.registration import judge, placement_scores
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.errors import UserError
+from distill_depth.io.pictures import read_picture
 
 ROOMS = [render_room(3 * number) for number in range(8)]
 

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from distill_depth.api.data import download_data
-from distill_depth.data import download
+from distill_depth.data.nyu import download
+from distill_depth.data.nyu.download import download_data
 from distill_depth.errors import UserError
 
 CONTENT = np.random.default_rng(0).bytes(30_000)

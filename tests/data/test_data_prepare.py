@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from data_scene import cut_short, put
 
-from distill_depth.api.data import prepare_data
-from distill_depth.data import kinect
-from distill_depth.data.hole_filling import fill_holes
+from distill_depth.data.nyu import kinect
+from distill_depth.data.nyu.hole_filling import fill_holes
+from distill_depth.data.nyu.prepare import prepare_data
 from distill_depth.data.opening import open_data
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.errors import UserError
 
 

@@ -8,14 +8,14 @@ import pytest
 from data_scene import METRES, MILLIMETRES, RGB, cut_short, put, put_rooms
 from PIL import ExifTags, Image, ImageOps
 
-from distill_depth.data.depth_files import read_depth
+from distill_depth.data.cache.pictures import fit_sample
 from distill_depth.data.frames import Sample, groups
 from distill_depth.data.opening import open_as_stored, open_data
-from distill_depth.data.picture_cache import fit_sample
-from distill_depth.data.pictures import exif_focal, find_pictures, read_picture
-from distill_depth.data.synthetic import FOCAL, RoomFrame, render_room
+from distill_depth.data.synthetic.rooms import FOCAL, RoomFrame, render_room
 from distill_depth.data.validation import carve_validation
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import read_depth
+from distill_depth.io.pictures import exif_focal, find_pictures, read_picture
 
 
 def tagged(orientation):
@@ -183,6 +183,6 @@ def test_synthetic_splits_share_no_room():
 
 
 def test_the_data_layer_does_not_import_torch():
-    code = "import sys, distill_depth.api.data, distill_depth.data.unlabelled; print(*sys.modules)"
+    code = "import sys, distill_depth.data.checks.full; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "scipy", "h5py", "av"} & set(loaded)

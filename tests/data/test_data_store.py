@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from data_scene import MILLIMETRES, put, put_rooms
 
-from distill_depth.api.data import data_cache
+from distill_depth.data.cache.pictures import cache_frames
+from distill_depth.data.cache.store import cache_files, cached_rows, data_cache
 from distill_depth.data.opening import open_as_stored
-from distill_depth.data.picture_cache import cache_frames
-from distill_depth.data.store import cache_files, cached_rows
 from distill_depth.errors import UserError
 
 

@@ -3,11 +3,12 @@ import numpy as np
 import pytest
 from data_scene import MILLIMETRES, cut_short, put, put_video
 
-from distill_depth.data import unlabelled, video
+from distill_depth.data import unlabelled
 from distill_depth.data.opening import open_data
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.data.unlabelled import find_unlabelled
 from distill_depth.errors import UserError
+from distill_depth.io import video
 
 PICTURES = [render_room(900 + 3 * number, (72, 96)).rgb for number in range(30)]
 
@@ -39,7 +40,7 @@ def test_video_gives_a_frame_a_second_without_repeats(tmp_path, monkeypatch):
     assert [frame.name for frame in frames] == ["clip/000000", "clip/000002", "clip/000005"]
     assert dropped == {unlabelled.REPEATED: 3}
     monkeypatch.setattr(video, "_open", None)
-    monkeypatch.setattr(video.VideoFrame, "read", None)
+    monkeypatch.setattr(unlabelled.VideoFrame, "read", None)
     assert find_unlabelled([path]).frames == frames  # the second run decodes nothing
 
 

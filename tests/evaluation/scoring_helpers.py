@@ -57,7 +57,7 @@ def write_run(folder, metres, settings=None, frames=(), **facts):
     """A finished run whose model answers `metres` everywhere."""
     import torch
 
-    from distill_depth.config import ModelConfig
+    from distill_depth.config.schema import ModelConfig
     from distill_depth.models.checkpoint import save_checkpoint
     from distill_depth.models.network import DepthNetwork
 

@@ -11,8 +11,8 @@ from distill_depth.card import ModelCard
 from distill_depth.data.frames import DataSet, Frame, Sample
 from distill_depth.data.opening import open_as_stored
 from distill_depth.evaluation.scoring import score_frames
-from distill_depth.inference.pipeline import batched_alike
-from distill_depth.inference.torch_predictor import TorchPredictor
+from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.io.threads import batched_alike
 
 SIZES = [(48, 64)] * 10 + [(24, 32), (48, 64), (48, 64)]
 

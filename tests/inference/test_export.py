@@ -13,11 +13,11 @@ import torch
 
 import distill_depth as dd
 from distill_depth.card import ModelCard
-from distill_depth.inference import quantising
-from distill_depth.inference.exported import ExportedPredictor
-from distill_depth.inference.onnx_graph import Deployed, bare_session, to_onnx
-from distill_depth.inference.runtimes import installed_runtimes
-from distill_depth.inference.torch_predictor import TorchPredictor
+from distill_depth.exporting import int8 as quantising
+from distill_depth.exporting.graph import Deployed, bare_session, to_onnx
+from distill_depth.inference.backends.exported import ExportedPredictor
+from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.inference.backends.runtimes import installed_runtimes
 from distill_depth.models.checkpoint import load_checkpoint
 
 ROOT = Path(__file__).parents[2]

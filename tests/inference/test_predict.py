@@ -10,9 +10,9 @@ from PIL import ExifTags, Image
 
 import distill_depth as dd
 from distill_depth.camera import Intrinsics
-from distill_depth.inference.pipeline import prefetched
-from distill_depth.inference.point_cloud import flying_pixels, point_cloud
-from distill_depth.inference.stored import StoredPredictions
+from distill_depth.inference.backends.stored import StoredPredictions
+from distill_depth.io.point_cloud import flying_pixels, point_cloud
+from distill_depth.io.threads import prefetched
 
 
 @pytest.fixture(autouse=True)

@@ -7,14 +7,13 @@ import torch
 from torch import nn
 
 import distill_depth as dd
+from distill_depth.camera import network_size
 from distill_depth.card import ModelCard
-from distill_depth.inference.colours import Preview, colourise
-from distill_depth.inference.cost import count_macs, count_parameters
-from distill_depth.inference.optimising import fold_batch_norm
-from distill_depth.inference.predictor import network_size
-from distill_depth.inference.resizing import enlarge, shrink
-from distill_depth.inference.torch_predictor import TorchPredictor
+from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.io.colours import Preview, colourise
 from distill_depth.models.checkpoint import load_checkpoint
+from distill_depth.models.optimising import count_macs, count_parameters, fold_batch_norm
+from distill_depth.models.resampling import enlarge, shrink
 
 BLACK = np.zeros((48, 64, 3), np.uint8)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import distill_depth as dd
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
 
 WHOLE = render_room(0, (192, 256)).rgb
 MIDDLE = np.ascontiguousarray(WHOLE[:, 64:192])  # half as wide, so twice the focal of 0.8

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from distill_depth import UserError
-from distill_depth.config import ModelConfig
+from distill_depth.config.schema import ModelConfig
 from distill_depth.losses import HINTS
 from distill_depth.models.network import DepthNetwork
 

@@ -4,13 +4,14 @@ import pytest
 import torch
 
 from distill_depth.card import ModelCard
-from distill_depth.data.picture_cache import fit_sample
-from distill_depth.data.synthetic import render_room
+from distill_depth.config.recipes import load_recipe, recipe_names
+from distill_depth.data.cache.pictures import fit_sample
+from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.losses import HINTS, LOSSES
 from distill_depth.models.checkpoint import load_checkpoint, save_checkpoint
 from distill_depth.models.network import DepthNetwork
-from distill_depth.models.parts import DECODERS, ENCODERS, resize
-from distill_depth.recipe_files import load_recipe, recipe_names
+from distill_depth.models.parts import DECODERS, ENCODERS
+from distill_depth.models.resampling import resize
 
 SIZE = (64, 96)
 ODD_SIZES = [(33, 47), (71, 37)]

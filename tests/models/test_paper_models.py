@@ -3,10 +3,10 @@ import torch
 from torch import nn
 
 from distill_depth import UserError
-from distill_depth.models.attention import SpatialAttention
+from distill_depth.config.recipes import load_recipe
+from distill_depth.models.encoders.attention import SpatialAttention
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import DECODERS
-from distill_depth.recipe_files import load_recipe
 
 # Shaffer-Lassen's table 5.2.
 PARAMETERS = {

@@ -7,12 +7,12 @@ import typer
 from typer.testing import CliRunner
 
 import distill_depth as dd
-from distill_depth.api import paper_runs
-from distill_depth.api.paper_tables import PAPERS
 from distill_depth.cli.reproduce import reproduce
 from distill_depth.data.frames import DataSet
 from distill_depth.data.opening import open_data
-from distill_depth.training.run_folder import Run
+from distill_depth.papers import runs as paper_runs
+from distill_depth.papers.tables import PAPERS
+from distill_depth.runs import Run
 
 QUICK = ["model.size=[32,48]", "batch_size=2", "validations=1"]
 NARROW = ["model.encoder_options.widths=[8,8,8,8]", "model.widths=[8,8,8]"]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from distill_depth.config import AugmentConfig, ThinningConfig
+from distill_depth.config.schema import AugmentConfig, ThinningConfig
 from distill_depth.training import augment
-from distill_depth.training.sources import Source, to_batch
+from distill_depth.training.batches import Source, to_batch
 
 STILL = AugmentConfig(zoom=(1, 1), flip=0, roll=0)
 

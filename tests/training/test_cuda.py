@@ -6,7 +6,7 @@ from training_helpers import quick
 
 import distill_depth as dd
 from distill_depth.losses import LOSSES
-from distill_depth.training.replay import Replay
+from distill_depth.training.cuda_graph import Replay
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 

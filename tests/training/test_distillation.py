@@ -10,15 +10,15 @@ from training_helpers import SIZE, quick, same_weights
 
 import distill_depth as dd
 from distill_depth.card import ModelCard
-from distill_depth.config import Term
-from distill_depth.data.synthetic import render_room
+from distill_depth.config.recipes import load_recipe
+from distill_depth.config.schema import Term
+from distill_depth.data.synthetic.rooms import render_room
+from distill_depth.distill.student import _counts
+from distill_depth.distill.targets import principal_axes
+from distill_depth.distill.teacher import Teacher
 from distill_depth.inference.predictor import Predictor
 from distill_depth.models.checkpoint import load_checkpoint
-from distill_depth.recipe_files import load_recipe
-from distill_depth.training.distillation import _counts
-from distill_depth.training.objective import Objective, Position
-from distill_depth.training.targets import principal_axes
-from distill_depth.training.teachers import Teacher
+from distill_depth.training.task import Objective, Position
 
 
 class Ramp(Predictor):

@@ -9,7 +9,7 @@ import pytest
 from training_helpers import quick
 
 import distill_depth as dd
-from distill_depth.training.run_folder import Run
+from distill_depth.runs import Run
 
 TORCHRUN = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
 TORCHRUN += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

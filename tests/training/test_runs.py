@@ -14,11 +14,11 @@ import yaml
 from training_helpers import SIZE, quick, same_weights, write_rooms
 
 import distill_depth as dd
-from distill_depth.config import Term
-from distill_depth.data.synthetic import render_room
+from distill_depth.config.schema import Term
+from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.models.checkpoint import load_checkpoint
-from distill_depth.models.encoders import MicroEncoder
-from distill_depth.training.objective import Objective, Position
+from distill_depth.models.encoders.scratch import MicroEncoder
+from distill_depth.training.task import Objective, Position
 
 
 def test_a_run_folder_is_complete_and_its_best_score_is_what_evaluate_gives(

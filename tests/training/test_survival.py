@@ -21,9 +21,9 @@ import distill_depth as dd
 from distill_depth.losses import LOSSES
 from distill_depth.losses.depth import log_rmse
 from distill_depth.models.checkpoint import load_checkpoint, read_header
-from distill_depth.training import clock, loop
-from distill_depth.training.run_folder import Run
-from distill_depth.training.stepper import Stepper
+from distill_depth.runs import Run
+from distill_depth.training import loop, plan
+from distill_depth.training.step import Stepper
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 STEPS = 130
@@ -49,7 +49,7 @@ def train(kind, data, teacher, photos, out, cache):
 def start(*arguments):
     """Forked from a server that has done the imports, so that each start costs little."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["distill_depth.api.train", "torch._dynamo", "pytest"])
+    context.set_forkserver_preload(["distill_depth.workflows", "torch._dynamo", "pytest"])
     process = context.Process(target=train, args=arguments)
     process.start()
     return process
@@ -169,7 +169,7 @@ def test_a_timed_run_resumes_with_the_time_that_it_had_left(rooms, tmp_path, mon
         update(*arguments)
 
     monkeypatch.setattr(Stepper, "_update", slow_update)
-    for module in (clock, loop):
+    for module in (plan, loop):
         monkeypatch.setattr(module, "time", seconds)
     options = {"recipe": "micro", "minutes": 0.5, "resume": True}
     at_step(monkeypatch, 9, press_ctrl_c)

@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from distill_depth.data.synthetic import render_room
+from distill_depth.data.synthetic.rooms import render_room
 
 SIZE = (60, 80)
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from distill_depth.data.depth_files import reading
-from distill_depth.data.frames import DataSet, file_stamp
+from distill_depth.camera import nearest_wins
+from distill_depth.data.frames import DataSet
 from distill_depth.data.layouts.source import Source, name_of, read_text, split_of
 from distill_depth.data.pairs import Camera, PairFrame
-from distill_depth.data.projection import nearest_wins
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import reading
+from distill_depth.io.folders import file_stamp
 
 _RAW_COLOUR = re.compile(r"([^/]+_sync)/image_0([23])/data/(\d+)\.(?:png|jpg)$")
 _OBJECT_COLOUR = re.compile(r"(^|/)image_2/(\d+)\.(?:png|jpg)$")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from distill_depth.data.depth_files import DEPTH_SUFFIXES
 from distill_depth.data.layouts.source import SPLIT_WORDS, read_text
-from distill_depth.data.pictures import PICTURE_SUFFIXES
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import DEPTH_SUFFIXES
+from distill_depth.io.pictures import PICTURE_SUFFIXES
 
 _SUFFIXES = (*PICTURE_SUFFIXES, *DEPTH_SUFFIXES, ".bin")
 _SUFFIX = "(?:" + "|".join(map(re.escape, _SUFFIXES)) + ")"

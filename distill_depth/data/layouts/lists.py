@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from distill_depth.data.folders import is_stray, without_suffix
 from distill_depth.data.frames import DataSet, Frame
 from distill_depth.data.layouts.kitti import velodyne_frame
 from distill_depth.data.layouts.list_rows import FILE_END, Row, read_rows
@@ -15,6 +14,7 @@ from distill_depth.data.layouts.paired import folded, paired_folders
 from distill_depth.data.layouts.source import SPLIT_WORDS, Source, split_of
 from distill_depth.data.pairs import Camera
 from distill_depth.errors import UserError
+from distill_depth.io.folders import is_stray, without_suffix
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 

@@ -16,12 +16,12 @@ from pydantic import (
     model_validator,
 )
 
-from distill_depth.data.depth_files import Units
-from distill_depth.data.folders import is_stray
 from distill_depth.data.frames import SPLITS, DataSet, Frame
 from distill_depth.data.layouts.source import Source, read_text
 from distill_depth.data.pairs import Camera
 from distill_depth.errors import UserError, unknown_name
+from distill_depth.io.depth_files import Units
+from distill_depth.io.folders import is_stray
 
 ULTRALYTICS_SCALE = 1000
 _ULTRALYTICS_KEYS = ("nc", "names", "channels", "download")

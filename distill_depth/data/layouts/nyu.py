@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from distill_depth.data.depth_files import Units, one_channel, reading
 from distill_depth.data.frames import DataSet, Frame, Sample
-from distill_depth.data.kinect import DUMP_FILE
 from distill_depth.data.layouts.source import NYU_CAMERA, Source, name_of, scene_of, split_of
+from distill_depth.data.nyu.kinect import DUMP_FILE
 from distill_depth.data.pairs import Camera, check_same_view
-from distill_depth.data.pictures import check_pixels
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import Units, one_channel, reading
+from distill_depth.io.pictures import check_pixels
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,12 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from distill_depth.data.depth_files import DEPTH_SUFFIXES
-from distill_depth.data.folders import without_suffix
 from distill_depth.data.frames import DataSet
 from distill_depth.data.layouts.source import COLOUR_FOLDERS, DEPTH_FOLDERS, Source, split_of
-from distill_depth.data.pictures import PICTURE_SUFFIXES
 from distill_depth.data.timestamps import pair_by_time, seconds_in
+from distill_depth.io.depth_files import DEPTH_SUFFIXES
+from distill_depth.io.folders import without_suffix
+from distill_depth.io.pictures import PICTURE_SUFFIXES
 
 _ROLE_WORDS = re.compile(r"[-_. ]*(rgb|colou?rs?|image|img|frame|(sync_)?depth(_?map)?)[-_. ]*")
 

@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from distill_depth.data.depth_files import Units
-from distill_depth.data.folders import list_files, without_suffix
 from distill_depth.data.frames import SPLITS, DataSet, Frame
 from distill_depth.data.pairs import Camera, PairFrame
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import Units
+from distill_depth.io.folders import list_files, without_suffix
 
 NYU_CAMERA = Camera(518.8579, 640)
 MAX_TEXT_BYTES = 2**31

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distill_depth.data.depth_files import read_stored
 from distill_depth.data.frames import DataSet
 from distill_depth.data.layouts.source import Source, read_text, split_of
 from distill_depth.data.pairs import Camera, PairFrame
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import read_stored
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,1 @@
+"""Fetching NYU Depth V2, and preparing its raw dumps."""

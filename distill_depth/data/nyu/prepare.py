@@ -1,0 +1,188 @@
+"""Turning NYU's raw dumps into a data set."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from distill_depth.data.frames import Frame, Sample
+from distill_depth.data.layouts.source import read_text
+from distill_depth.data.nyu import kinect
+from distill_depth.data.nyu.hole_filling import fill_holes
+from distill_depth.data.opening import open_as_stored
+from distill_depth.data.timestamps import nearest
+from distill_depth.data.validation import carve_validation
+from distill_depth.errors import UserError
+from distill_depth.io.folders import PathLike, list_files
+from distill_depth.io.outputs import replacing
+from distill_depth.io.pictures import write_picture
+from distill_depth.io.threads import in_threads
+from distill_depth.progress import counting, say
+
+_SETTINGS = ".prepared"
+
+
+@dataclass(frozen=True, slots=True)
+class RawFrame(Frame):
+    colour: Path
+    depth: Path
+    fill: bool
+
+    def read(self) -> Sample:
+        rgb, depth = kinect.read_raw_pair(self.colour, self.depth)
+        depth[depth >= kinect.FARTHEST] = 0
+        if not depth.any():
+            raise UserError(f"{self.depth} has no valid depth.")
+        return Sample(rgb, fill_holes(rgb, depth) if self.fill else depth)
+
+    @property
+    def outputs(self) -> tuple[str, str]:
+        return f"rgb/{self.name}.jpg", f"depth/{self.name}.png"
+
+
+def prepare_raw(
+    source: Path, out: Path, fps: float, fill: bool, test_scenes: Collection[str]
+) -> dict[str, Any]:
+    if not fps > 0:
+        raise UserError(f"fps must be above 0, not {fps}.")
+    frames = _sample(source, fps, fill)
+    _claim(out, f"holes {'filled' if fill else 'kept'}")
+    waiting = [frame for frame in frames if not all((out / f).exists() for f in frame.outputs)]
+    faults: dict[str, str] = {}
+    with counting("Preparing frames", len(waiting)) as advance:
+        for frame, fault in zip(
+            waiting, in_threads(lambda f: _write(f, out), waiting), strict=True
+        ):
+            if fault:
+                say(f"Skipped: {fault}")
+                faults[frame.name] = fault
+            advance(1)
+    if not (good := [frame for frame in frames if frame.name not in faults]):
+        raise UserError(f"Every frame in {source} is faulty.")
+    splits = _split(good, test_scenes)
+    _describe(out, splits)
+    return {
+        "out": str(out),
+        "splits": {split: len(members) for split, members in splits.items()},
+        "already_done": len(frames) - len(waiting),
+        "faulty": list(faults.values()),
+    }
+
+
+def _sample(source: Path, fps: float, fill: bool) -> list[RawFrame]:
+    """The first depth frame of each 1/fps seconds, with the picture nearest to it in time."""
+    streams: dict[str, dict[str, list[tuple[float, Path]]]] = defaultdict(lambda: defaultdict(list))
+    for file in list_files(source):
+        if found := kinect.DUMP_FILE.fullmatch(file):
+            streams[found[1] or source.resolve().name][found[2]].append(
+                (float(found[3]), source / file)
+            )
+    frames = []
+    for folder, stream in streams.items():
+        colours, depths = stream["r"], sorted(stream["d"])
+        if not colours or not depths:
+            say(f"Skipped: {source / folder} lacks {'depth' if colours else 'colour'} frames.")
+            continue
+        times = [time for time, _ in depths]
+        partners = nearest(times, [time for time, _ in colours])
+        slots = np.floor((np.array(times) - times[0] + 1e-6) * min(fps, 1e6))
+        scene = folder.rpartition("/")[2]
+        for at in np.unique(slots, return_index=True)[1]:
+            depth = depths[at][1]
+            name = f"{folder}/{depth.stem.removeprefix('d-')}"
+            frames.append(RawFrame(name, scene, colours[partners[at]][1], depth, fill))
+    if not frames:
+        raise UserError(f"{source} has no NYU raw dumps: folders of r-*.ppm and d-*.pgm files.")
+    return frames
+
+
+def _claim(out: Path, settings: str) -> None:
+    """Make sure that `out` is new, or holds earlier work with the same settings."""
+    record = out / _SETTINGS
+    if record.exists():
+        if (earlier := record.read_text()) != settings:
+            raise UserError(f"{out} was prepared with {earlier}. Choose another --out.")
+        return
+    if out.exists() and list_files(out):
+        raise UserError(f"{out} already holds other files. Choose another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    with replacing(record) as scratch:
+        scratch.write_text(settings)
+
+
+def _write(frame: RawFrame, out: Path) -> str | None:
+    """Returns what is wrong with the frame, if it is faulty."""
+    try:
+        rgb, depth, _ = frame.read()
+    except UserError as error:
+        return str(error)
+    assert depth is not None
+    for file, pixels in zip(
+        frame.outputs, (rgb, np.rint(depth * 1000).astype(np.uint16)), strict=True
+    ):
+        (out / file).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(out / file) as scratch:
+            write_picture(scratch, pixels)
+    return None
+
+
+def _room(scene: str | None) -> str:
+    """kitchen_0028a and kitchen_0028b are two recordings of one room."""
+    return re.sub(r"(?<=\d)[a-z]$", "", scene or "")
+
+
+def _split(frames: Sequence[RawFrame], test_scenes: Collection[str]) -> dict[str, list[RawFrame]]:
+    test_rooms = {_room(scene) for scene in test_scenes}
+    by_room = [RawFrame(f.name, _room(f.scene), f.colour, f.depth, f.fill) for f in frames]
+    train = [frame for frame in by_room if frame.scene not in test_rooms]
+    train, val = carve_validation(train) if len(train) > 1 else (train, [])
+    test = [frame for frame in by_room if frame.scene in test_rooms]
+    return {name: part for name, part in (("train", train), ("val", val), ("test", test)) if part}
+
+
+def _describe(out: Path, splits: dict[str, list[RawFrame]]) -> None:
+    manifest = {
+        **{split: f"{split}.txt" for split in splits},
+        "depth_scale": 1000,
+        "protocol": "nyu",
+        "intrinsics": kinect.COLOUR._asdict(),
+    }
+    texts = {f"{s}.txt": "".join(" ".join(f.outputs) + "\n" for f in splits[s]) for s in splits}
+    for name, text in (*texts.items(), ("dataset.yaml", yaml.safe_dump(manifest, sort_keys=False))):
+        with replacing(out / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+
+
+def prepare_data(
+    source: PathLike,
+    out: PathLike,
+    fps: float = 2.0,
+    fill: bool = True,
+    test_scenes: PathLike | None = None,
+) -> dict[str, Any]:
+    """Make a data set of NYU raw dumps, or continue making it. Returns counts and faulty frames.
+
+    `test_scenes` is the labelled NYU set, or a text file of scene names. Those rooms become the
+    test split, so that a model trained here can be scored on the official test frames.
+    """
+
+    scenes = _scene_names(Path(test_scenes)) if test_scenes else set()
+    result = prepare_raw(Path(source), Path(out), fps, fill, scenes)
+    if not test_scenes:
+        say("Warning: without --test-scenes, the rooms of NYU's official test may be in 'train'.")
+    return result
+
+
+def _scene_names(path: Path) -> set[str]:
+    if path.suffix.lower() == ".txt":
+        names = set(read_text(path).split())
+    else:
+        names = {frame.scene for frame in open_as_stored(path).split("test") if frame.scene}
+    if not names:
+        raise UserError(f"{path} names no scenes. Give NYU's labelled .mat, or a list of scenes.")
+    return names

@@ -1,0 +1,94 @@
+"""Score a model, or a folder of predictions, against measured depth."""
+
+import csv
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from distill_depth.data.opening import open_data
+from distill_depth.errors import UserError
+from distill_depth.evaluation.assessment import ScoredFrame, assess, select
+from distill_depth.evaluation.metrics import METRICS
+from distill_depth.evaluation.scoring import DepthInput
+from distill_depth.inference.backends.stored import StoredPredictions
+from distill_depth.inference.loading import Model, load
+from distill_depth.io.outputs import replacing
+
+
+def evaluate(
+    model: Model | None = None,
+    data: Any = None,
+    *,
+    predictions: str | os.PathLike[str] | None = None,
+    split: str | None = None,
+    protocol: str | None = None,
+    depth_input: DepthInput | None = None,
+    align: str | None = None,
+    mirror: bool = False,
+    bands: Sequence[float] | None = None,
+    csv: str | os.PathLike[str] | None = None,
+    depth_scale: float | None = None,
+    device: str | None = None,
+    runtime: str | None = None,
+) -> dict[str, Any]:
+    """The metrics of exactly what `predict` returns, and what they were measured on.
+
+    `split` defaults to test, or else val; "all" is every frame. `depth_input` is "none", "all" or
+    a number of points. `align` is "none", "median" or "inverse". `bands` are the metres at which
+    the errors by distance are divided. `csv` is a file for each picture's scores. The result's
+    `notes` say what a reader must know, such as that the model trained on these frames.
+    """
+    if (model is None) == (predictions is None):
+        raise UserError("Give either a model or --predictions DIR.")
+    if data is None:
+        raise UserError("Give the data to score against, with --data.")
+    if predictions is not None and (mirror or depth_input not in (None, "none")):
+        raise UserError("--mirror and --depth-input need a model, not stored predictions.")
+    selections = select(open_data(data, depth_scale), split, protocol)
+    table = None if csv is None else Path(csv).expanduser()
+    if table:
+        prepare_table(table)
+    if model is None:
+        model = StoredPredictions(Path(predictions or "").expanduser())
+    assessment = assess(
+        load(model, device, runtime),
+        selections,
+        depth_input=depth_input,
+        align=align,
+        mirror=mirror,
+        bands=bands,
+    )
+    if table:
+        write_table(table, assessment.frames)
+    return assessment.result
+
+
+COLUMNS = ("name", "scene", "data", "split", "protocol", "pixels", *METRICS)
+
+
+def prepare_table(path: Path) -> None:
+    """Fail before the scoring if the table has no place, or would replace a list of frames."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists():
+        with path.open(encoding="utf-8-sig", errors="replace") as existing:
+            if not ",".join(COLUMNS).startswith(existing.readline(200).strip()):
+                raise UserError(f"{path} exists and is not a table of scores. Choose another name.")
+
+
+def write_table(path: Path, frames: Sequence[ScoredFrame]) -> None:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        for (dataset, split, protocol, _), frame, score in frames:
+            texts = (frame.name, frame.scene or "", dataset.name, split, protocol)
+            values = (f"{score.metrics[metric]:.6g}" for metric in METRICS)
+            writer.writerow([*map(_inert, texts), score.pixels, *values])
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a name such as `=1+1` as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,0 +1,1 @@
+"""What a Predictor can run on. Only `network` and `published` import torch."""

@@ -1,0 +1,266 @@
+"""A teacher's depth as a data set. A frame's depth file is its own record of being finished."""
+
+import csv
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import yaml
+
+from distill_depth.data.frames import DataSet, Frame, Sample
+from distill_depth.data.layouts.manifest import find_manifest
+from distill_depth.data.opening import open_data
+from distill_depth.data.unlabelled import find_unlabelled
+from distill_depth.errors import UserError, unknown_name
+from distill_depth.inference.loading import Model, is_export, load
+from distill_depth.inference.predictor import Predictor
+from distill_depth.io.depth_files import LARGEST_STORED, encode_png, png_notes, png_scale
+from distill_depth.io.folders import list_files
+from distill_depth.io.outputs import replacing
+from distill_depth.io.pictures import write_picture
+from distill_depth.io.threads import batched_alike, in_background
+from distill_depth.launcher import place
+from distill_depth.progress import counting, say
+
+LONGEST_SIDE = 1920
+"""Larger pictures are shrunk to this, which is still far more than any network here sees."""
+_SETTINGS = "label.json"
+_RELATIVE_SCALE = 60_000
+
+
+class _Entry(NamedTuple):
+    split: str
+    frame: Frame
+    stem: str
+
+    @property
+    def colour(self) -> str:
+        lossless = any(str(file).lower().endswith(".png") for file in self.frame.files[:1])
+        return f"rgb/{self.stem}.{'png' if lossless else 'jpg'}"
+
+    @property
+    def depth(self) -> str:
+        return f"depth/{self.stem}.png"
+
+
+class LabelFolder:
+    def __init__(self, path: Path, teacher: Predictor, source: DataSet, complete: bool) -> None:
+        self.path, self.teacher, self.source, self.complete = path, teacher, source, complete
+        self._entries = list(_entries(source))
+        self._failed: dict[str, str] = {}
+        self._claim()
+
+    def fill(self, rank: int = 0, processes: int = 1) -> dict[str, Any]:
+        """Label this process's share. The first then takes what is left, and writes the lists."""
+        queue = self._entries[rank::processes]
+        if rank == 0:
+            queue += [entry for at, entry in enumerate(self._entries) if at % processes][::-1]
+        new = too_far = 0
+        with counting("Labelling", len(queue)) as advance:
+
+            def leave_out(entry: _Entry, error: UserError) -> None:
+                self._failed[entry.frame.name] = str(error)
+                say(f"Left out {entry.frame.name}: {error}")
+
+            def unfinished() -> Iterator[tuple[_Entry, Sample]]:
+                for entry, reading in zip(queue, in_background(self._read, queue), strict=True):
+                    try:
+                        if sample := reading.result():
+                            yield entry, sample
+                    except UserError as error:
+                        leave_out(entry, error)
+                    advance(1)
+
+            def labelled() -> Iterator[tuple[_Entry, Sample]]:
+                most = 1 if self.complete else self.teacher.best_batch
+                for batch in batched_alike(unfinished(), most, _view):
+                    entries, samples = zip(*batch, strict=True)
+                    try:
+                        yield from zip(entries, self._label(samples), strict=True)
+                    except UserError as error:  # about the size or camera, which they share
+                        for entry in entries:
+                            leave_out(entry, error)
+
+            for writing in in_background(lambda pair: self._write(*pair), labelled()):
+                new, too_far = new + 1, too_far + writing.result()
+        if too_far:
+            say(f"In {too_far} frames, depth past {LARGEST_STORED / self.scale:g} m became holes.")
+        if rank == 0:
+            self._write_lists()
+        frames = len(self._entries) - len(self._failed)
+        return {"out": self.path, "frames": frames, "new": new, "failed": self._failed}
+
+    def _claim(self) -> None:
+        """Take an empty folder, or one that the same teacher began."""
+        wanted = {"teacher": self.teacher.identity, "depth input": self.complete}
+        # A hidden scratch file is all that an early crash leaves.
+        in_use = self.path.exists() and list_files(self.path)
+        if (file := self.path / _SETTINGS).is_file():
+            settings = json.loads(file.read_text())
+            for key, value in wanted.items():
+                if settings[key] != value:
+                    raise UserError(
+                        f"{self.path} was labelled with another {key}. Choose a new --out."
+                    )
+            self.scale: float = settings["depth_scale"]
+            return
+        if in_use:
+            raise UserError(f"{self.path} is not empty, and `label` did not write it.")
+        self.scale = _RELATIVE_SCALE if self.teacher.card.relative else png_scale(self._farthest())
+        self.path.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as scratch:
+            scratch.write_text(json.dumps({**wanted, "depth_scale": self.scale}))
+
+    def _farthest(self) -> float:
+        """The range that the PNGs must reach, with room for longer lenses."""
+        _, farthest = self.teacher.card.depth_range or (0, 0)
+        if self.complete or not farthest:
+            first = next(self._label([self._entries[0].frame.read()])).depth
+            farthest = max(farthest, float(np.max(first)))  # type: ignore[arg-type]
+        return max(3 * farthest, self.source.max_depth or 0)
+
+    def _read(self, entry: _Entry) -> Sample | None:
+        """None for a frame that is finished, and whose source has not changed since."""
+        labelled = png_notes(self.path / entry.depth).get("source") == entry.frame.key
+        return None if labelled and (self.path / entry.colour).is_file() else entry.frame.read()
+
+    def _label(self, samples: Sequence[Sample]) -> Iterator[Sample]:
+        """For pictures of one camera, or a single one whose depth is to be completed."""
+        pictures, (_, measured, focal) = [_shrunk(sample.rgb) for sample in samples], samples[0]
+        if self.complete and measured is not None:
+            depth = self.teacher.predict(pictures[0], measured, focal=focal)
+            depths = [np.where(measured > 0, measured, cv2.resize(depth, measured.shape[::-1]))]
+        else:
+            depths = self.teacher.predict_batch(pictures, focal)
+        for rgb, depth in zip(pictures, depths, strict=True):
+            if self.teacher.card.relative:
+                depth = (depth - depth.min()) / (np.ptp(depth) or 1)
+            # An unknown camera was taken to be the teacher's, so the labels are for that one.
+            yield Sample(rgb, depth, focal or self.teacher.card.focal)
+
+    def _write(self, entry: _Entry, sample: Sample) -> bool:
+        """Returns whether any depth was too far to store."""
+        rgb, depth, focal = sample
+        assert depth is not None
+        for file in (entry.colour, entry.depth):
+            (self.path / file).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self.path / entry.colour) as scratch:
+            write_picture(scratch, rgb)
+        fx = f"{focal * rgb.shape[1]:.4f}" if focal else ""
+        with replacing(self.path / entry.depth) as scratch:
+            scratch.write_bytes(encode_png(depth, self.scale, source=entry.frame.key, fx=fx))
+        return bool(depth.max() * self.scale > LARGEST_STORED)
+
+    def _write_lists(self) -> None:
+        rows: dict[str, list[tuple[str, ...]]] = {}
+        scenes: dict[str, int] = {}
+        for entry in self._entries:
+            if entry.frame.name not in self._failed:
+                fx, scene = png_notes(self.path / entry.depth)["fx"], entry.frame.scene
+                number = f"scene{scenes.setdefault(scene, len(scenes))}" if scene else ""
+                rows.setdefault(entry.split, []).append((entry.colour, entry.depth, fx, number))
+        if not rows:
+            raise UserError(f"No frame of {self.source.name} could be labelled.")
+        for split, lines in rows.items():
+            with (
+                replacing(self.path / f"{split}.csv") as scratch,
+                scratch.open("w", encoding="utf-8", newline="") as file,
+            ):
+                csv.writer(file).writerows([("rgb", "depth", "fx", "scene"), *lines])
+        manifest: dict[str, Any] = {split: f"{split}.csv" for split in rows}
+        manifest |= {"depth_scale": self.scale, "model_labelled": True}
+        if self.teacher.card.relative:
+            manifest["relative"] = True
+        elif self.source.protocol:
+            manifest["protocol"] = self.source.protocol
+        with replacing(self.path / "dataset.yaml") as scratch:
+            scratch.write_text(yaml.safe_dump(manifest, sort_keys=False))
+
+
+def _view(pair: tuple[_Entry, Sample]) -> tuple[tuple[int, ...], float | None]:
+    return pair[1].rgb.shape, pair[1].focal
+
+
+def _shrunk(rgb: np.ndarray) -> np.ndarray:
+    zoom = LONGEST_SIDE / max(rgb.shape)
+    if zoom >= 1:
+        return rgb
+    return cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+
+
+def _entries(source: DataSet) -> Iterator[_Entry]:
+    """Each frame with a file name of its own that stays inside the folder."""
+    seen: Counter[str] = Counter()
+    for split, frames in source.splits.items():
+        for frame in frames:
+            parts = frame.name.removeprefix("rgb/").strip("/").split("/")
+            stem = "/".join(re.sub(r"^\W|[^\w.-]", "_", part) or "_" for part in parts)
+            seen[stem.casefold()] += 1
+            repeat = seen[stem.casefold()]
+            yield _Entry(split, frame, stem if repeat == 1 else f"{stem}~{repeat}")
+
+
+def label(
+    teacher: Model,
+    inputs: Any,
+    out: str | os.PathLike[str],
+    *,
+    depth_input: str = "none",
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Label pictures, videos and folders, or a data set, into the data set `out`.
+
+    With `depth_input="all"` the input is a data set whose holes the teacher fills; measured
+    pixels are kept. A second call continues the first. Under torchrun the processes share the
+    work. Returns the counts of `frames` and of `new` ones, and what `failed`, by frame.
+    """
+    if depth_input not in ("none", "all"):
+        raise unknown_name("depth input", depth_input, ("none", "all"))
+    out = Path(out).expanduser()
+    listed = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    for given in listed:
+        if _is_path(given) and out.resolve().is_relative_to(Path(given).expanduser().resolve()):
+            raise UserError(f"--out {out} is inside the input {given}. Choose a folder beside it.")
+    rank, processes, local = place()
+    if device is None and processes > 1 and not is_export(teacher):
+        import torch
+
+        device = f"cuda:{local}" if torch.cuda.is_available() else None
+    predictor = load(teacher, device)
+    if depth_input == "all" and predictor.card.depth_input == "never":
+        raise UserError("This teacher takes no depth input, so it cannot complete depth.")
+    if depth_input == "none" and predictor.card.depth_input == "required":
+        raise UserError("This teacher needs measured depth: give --depth-input all and a data set.")
+    source = _open(listed, depth_input)
+    if source.relative and depth_input == "all":
+        raise UserError(f"{source.name} holds relative depth, and a teacher completes only metres.")
+    if predictor.card.relative:
+        say("This teacher is relative: the labels are inverse depth from 0 to 1, not metres.")
+    return LabelFolder(out, predictor, source, depth_input == "all").fill(rank, processes)
+
+
+def _is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and Path(given).expanduser().exists()
+
+
+def _open(listed: Sequence[Any], depth_input: str) -> DataSet:
+    """A data set keeps its splits and cameras. Anything else is one heap of training pictures."""
+
+    def is_data_set(given: Any) -> bool:
+        if _is_path(given):
+            return find_manifest(Path(given).expanduser()) is not None
+        return not isinstance(given, str | os.PathLike) or str(given).startswith("synthetic")
+
+    if depth_input == "all" or all(map(is_data_set, listed)):
+        return open_data(listed)
+    found = find_unlabelled(listed)
+    for reason, count in found.dropped.items():
+        if count:
+            say(f"Left out {count} pictures that {reason}.")
+    return DataSet(", ".join(map(str, listed)), {"train": found.frames})

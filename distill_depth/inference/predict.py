@@ -1,0 +1,235 @@
+"""Depth for pictures, videos and cameras. Threads decode and write while the network works."""
+
+import itertools
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from distill_depth.camera import fov_from_focal, stated_focal
+from distill_depth.errors import UserError, unknown_name
+from distill_depth.inference.jobs import Input, Job, plan_jobs
+from distill_depth.inference.loading import Model, load
+from distill_depth.inference.outputs import FORMATS, Camera, OutputFolder
+from distill_depth.inference.predictor import Predictor
+from distill_depth.io.colours import Preview, typical_range
+from distill_depth.io.pictures import decode_picture, read_header
+from distill_depth.io.threads import (
+    affordable,
+    batched,
+    batched_alike,
+    core_count,
+    in_background,
+    prefetched,
+)
+from distill_depth.progress import counting, say
+
+
+def predict(
+    model: Model,
+    inputs: Input | Sequence[Input],
+    out: str | os.PathLike[str],
+    *,
+    format: str | Sequence[str] = (),
+    fov: float | None = None,
+    intrinsics: Sequence[float] | None = None,
+    max_frames: int | None = None,
+    runtime: str | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Write depth and a preview into `out` for each picture, video, folder, glob or camera index.
+
+    `format` is png, npy, ply or several of them. With none, a picture gets a png and a video only
+    its preview. Returns `files` (the outputs of each input), `failed` (what went wrong with each
+    bad input; the others are finished), `frames` and `seconds`.
+    """
+    formats = list(dict.fromkeys([format] if isinstance(format, str) else format))
+    for kind in formats:
+        if kind not in FORMATS:
+            raise unknown_name("format", kind, FORMATS)
+    if max_frames is not None and max_frames < 1:
+        raise UserError(f"--max-frames must be at least 1, not {max_frames}.")
+    stated_focal(1, fov=fov, intrinsics=intrinsics)
+    out = Path(out).expanduser()
+    listed = [inputs] if isinstance(inputs, str | os.PathLike | int) else inputs
+    jobs = plan_jobs(listed, out, formats)
+    predictor = load(model, device, runtime)
+    if predictor.card.depth_input == "required":
+        raise UserError("This model needs measured depth. `label --depth-input all` gives it that.")
+    if predictor.card.relative and "ply" in formats:
+        raise UserError("A relative model gives no metres, so it cannot make a point cloud.")
+    folder = OutputFolder(out, predictor.card, fov, intrinsics)
+    for job in jobs:
+        if isinstance(job.source, Path) and Path(job.stem).name != job.source.stem:
+            say(f"{job.origin} is written as {job.stem}, because its own name is taken.")
+
+    started = time.perf_counter()
+    pictures = [job for job in jobs if not job.moving]
+    failed = run_pictures(predictor, pictures, folder)
+    frames = len(pictures) - len(failed)
+    for job in jobs:
+        if job.moving:
+            try:
+                frames += run_stream(predictor, job, folder, max_frames)
+            except UserError as error:
+                failed[job.origin] = str(error)
+                say(str(error))
+    seconds = time.perf_counter() - started
+    _explain(folder)
+    files = {j.origin: [out / file for file in j.files] for j in jobs if j.origin not in failed}
+    return {"files": files, "failed": failed, "frames": frames, "seconds": seconds}
+
+
+def _explain(folder: OutputFolder) -> None:
+    """Say which camera was used, and any unit that is not the usual one."""
+    card = folder.card
+    if card.relative:
+        say("This model is relative: its output is inverse depth of unknown scale, not metres.")
+        return
+    own = (
+        f"the model's own, {fov_from_focal(card.focal):.1f} degrees wide" if card.focal else "none"
+    )
+    for origin, count in folder.cameras.items():
+        source = {"model": f"{own} (--fov or --intrinsics gives yours)", "EXIF": "from EXIF"}
+        say(f"Camera for {count} of the inputs: {source.get(origin, f'from --{origin}')}.")
+    if card.focal is None and set(folder.cameras) - {"model"}:
+        say("The model's training camera is unknown, so depth was not rescaled for yours.")
+    if folder.png_scales - {1000}:
+        steps = " or ".join(f"{1000 / scale:g}" for scale in sorted(folder.png_scales))
+        say(f"For this range the PNGs are in steps of {steps} mm. Each states its depth_scale.")
+
+
+class _Picture(NamedTuple):
+    job: Job
+    camera: Camera
+    rgb: np.ndarray
+
+
+def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder) -> dict[str, str]:
+    """Returns what went wrong, by input."""
+    failed: dict[str, str] = {}
+
+    def read(job: Job) -> _Picture:
+        header = read_header(str(job.source))
+        rgb = decode_picture(str(job.source), header)
+        return _Picture(job, folder.camera_for(job, rgb.shape, header.focal), rgb)
+
+    def fail(job: Job, error: UserError) -> None:
+        failed[job.origin] = str(error)
+        say(str(error))
+        advance(1)
+
+    def readable() -> Iterator[_Picture]:
+        for job, reading in zip(jobs, in_background(read, jobs, threads, threads), strict=True):
+            try:
+                yield reading.result()
+            except UserError as error:
+                fail(job, error)
+
+    def predict(batch: Sequence[_Picture]) -> Iterator[tuple[_Picture, np.ndarray]]:
+        job, camera, _ = batch[0]
+        try:
+            depths = _predict(predictor, job, [picture.rgb for picture in batch], camera)
+        except UserError as error:
+            if len(batch) == 1:
+                fail(job, error)
+            else:  # one bad picture must not take its neighbours with it
+                yield from (pair for picture in batch for pair in predict([picture]))
+        else:
+            yield from zip(batch, depths, strict=True)
+            advance(len(batch))
+
+    def write(predicted: tuple[_Picture, np.ndarray]) -> None:
+        (job, camera, rgb), depth = predicted
+        folder.begin(job, camera)
+        for kind in job.formats or ["png"]:
+            folder.save_depth(job.stem, kind, rgb, depth, camera)
+        preview = Preview(*typical_range(depth), depth.shape[1], folder.card.relative)(depth)
+        bgr = cv2.cvtColor(preview, cv2.COLOR_RGB2BGR)
+        folder.save(job.preview, cv2.imencode(".jpg", bgr)[1].tobytes())
+
+    threads = min(core_count(), 4)
+    batches = batched_alike(
+        readable(), predictor.best_batch, lambda picture: (picture.rgb.shape, picture.camera.focal)
+    )
+    with counting("Predicting", len(jobs)) as advance:
+        predicted = itertools.chain.from_iterable(map(predict, batches))
+        for writing in in_background(write, predicted, threads, threads):
+            writing.result()
+    return failed
+
+
+def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int | None) -> int:
+    """Returns the number of frames. What was done before a break or Ctrl-C is kept."""
+    from distill_depth.io.streams import h264_writer, open_camera, open_video_file
+
+    with ExitStack() as stack:
+        source = job.source
+        stream = stack.enter_context(
+            open_video_file(source) if isinstance(source, Path) else open_camera(source)
+        )
+        frames = stack.enter_context(
+            closing(prefetched(itertools.islice(stream.frames, most), predictor.best_batch + 1))
+        )
+        start, first = next(frames)
+        camera = folder.camera_for(job, first.shape)
+        scale = folder.expected_range(camera) or typical_range(
+            _predict(predictor, job, [first], camera)[0]
+        )
+        preview = Preview(*scale, first.shape[1], folder.card.relative)
+        folder.begin(job, camera)
+        if job.formats:
+            (folder.path / job.stem).mkdir(exist_ok=True)
+        encode = stack.enter_context(
+            h264_writer(folder.path / job.preview, first.shape, stream.rate)
+        )
+        advance = stack.enter_context(counting(job.stem, most or stream.count))
+        written = 0
+
+        def write(frame: tuple[float, np.ndarray, np.ndarray]) -> None:
+            nonlocal written
+            seconds, rgb, depth = frame
+            encode(seconds - start, preview(depth))
+            for kind in job.formats:
+                folder.save_depth(f"{job.stem}/{written:06d}", kind, rgb, depth, camera)
+            written += 1
+            advance(1)
+
+        # A camera's frame must not wait for the next ones.
+        size = affordable(predictor.best_batch, first.shape) if isinstance(source, Path) else 1
+
+        def predicted() -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+            for batch in batched(itertools.chain([(start, first)], frames), size):
+                times, pictures = zip(*batch, strict=True)
+                yield from zip(
+                    times, pictures, _predict(predictor, job, pictures, camera), strict=True
+                )
+
+        try:
+            with closing(in_background(write, predicted(), ahead=size + 1)) as writings:
+                for writing in writings:
+                    writing.result()
+        except (UserError, KeyboardInterrupt) as stop:
+            if written:
+                stack.close()
+            # Ctrl-C is how a camera is meant to end.
+            if isinstance(source, Path) or isinstance(stop, UserError):
+                raise
+    return written
+
+
+def _predict(
+    predictor: Predictor, job: Job, pictures: Sequence[np.ndarray], camera: Camera
+) -> list[np.ndarray]:
+    try:
+        depths = predictor.predict_batch(pictures, camera.focal)
+    except UserError as error:
+        raise UserError(f"{job.origin}: {error}") from error
+    if not all(np.isfinite(depth.max()) for depth in depths):
+        raise UserError(f"{job.origin}: the model's output is not finite.")
+    return depths

@@ -1,0 +1,1 @@
+"""Reading and writing pictures, depth, video and point clouds."""

@@ -1,0 +1,108 @@
+"""What a network costs to run, and making that less without changing its answers."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+from torch.utils.flop_counter import FlopCounterMode
+
+from distill_depth.card import ModelCard
+from distill_depth.models.hardware import autocast_dtype
+
+TOLERANCE = 1e-3
+"""The largest relative difference from plain fp32 that a faster form of a network may have."""
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """Eval mode for a while; frozen parts that were already in it stay so afterwards."""
+    training = [module for module in network.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def relative_difference(values: Tensor, reference: Tensor) -> float:
+    """The largest one. Values near zero, which only relative models give, count as typical."""
+    scale = reference.abs().clamp_min(reference.abs().mean() / 10 + 1e-12)
+    return float(((values - reference).abs() / scale).nan_to_num(torch.inf).max())
+
+
+@torch.no_grad()
+def fold_batch_norm(network: nn.Module, example: Sequence[Tensor]) -> nn.Module:
+    """A copy in eval mode, with each batch norm that follows a convolution folded into it.
+
+    Pairs are found by running `example`, since symbolic tracing fails on many encoders.
+    """
+    folded = copy.deepcopy(network).eval()
+    producers: dict[int, tuple[nn.Conv2d, Tensor]] = {}
+    pairs: dict[nn.BatchNorm2d, nn.Conv2d] = {}
+
+    def watch(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(module, nn.Conv2d):
+            producers[id(output)] = module, output  # held, so that its id is not reused
+        elif isinstance(module, nn.BatchNorm2d) and id(inputs[0]) in producers:
+            pairs[module] = producers[id(inputs[0])][0]
+
+    layers = [m for m in folded.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+    hooks = [layer.register_forward_hook(watch) for layer in layers]
+    reference = folded(*example)
+    for hook in hooks:
+        hook.remove()
+    for name, norm in list(folded.named_modules()):
+        if norm in pairs and norm.running_mean is not None:
+            conv = pairs[norm]
+            statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+            # timm's norm layers hold their activation.
+            folded.set_submodule(name, getattr(norm, "act", nn.Identity()))
+    # Folding is wrong where a convolution's output also goes elsewhere.
+    if relative_difference(folded(*example), reference) > TOLERANCE / 10:
+        return copy.deepcopy(network).eval()
+    return folded
+
+
+@torch.no_grad()
+def fastest_safe_precision(network: nn.Module, example: Sequence[Tensor]) -> torch.dtype:
+    """The device's native half precision if it stays within the tolerance, or else fp32."""
+    device = example[0].device
+    # fp16 has three more bits than bf16, and without gradients its range is enough.
+    half = autocast_dtype(device) if device.type == "cpu" else torch.float16
+    if half is None:
+        return torch.float32
+    reference = network(*example)
+    with torch.autocast(device.type, half):
+        difference = relative_difference(network(*example), reference)
+    return half if difference < TOLERANCE / 2 else torch.float32
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def count_macs(network: nn.Module, size: tuple[int, int], with_depth: bool = False) -> int:
+    """Multiply-adds of convolutions, linear layers and attention, for one picture of `size`."""
+    device = next(network.parameters()).device
+    inputs = [torch.ones(1, planes, *size, device=device) for planes in (3, 1)[: 1 + with_depth]]
+    # The counter does not see inside the fused attention kernel for CPUs.
+    with (
+        torch.no_grad(),
+        evaluating(network),
+        sdpa_kernel(SDPBackend.MATH),
+        FlopCounterMode(display=False) as counter,
+    ):
+        network(*inputs)
+    return counter.get_total_flops() // 2
+
+
+def network_cost(network: nn.Module, card: ModelCard) -> dict[str, int]:
+    macs = count_macs(network, card.size, card.depth_input == "required")
+    return {"parameters": count_parameters(network), "macs": macs}

@@ -1,0 +1,1 @@
+"""The theses' tables, and rerunning them."""

@@ -1,0 +1,175 @@
+"""One optimiser step: mixed precision, accumulation, skipping bad steps, averaging weights."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from distill_depth.config.schema import OptimiserConfig
+from distill_depth.models.checkpoint import section
+from distill_depth.models.hardware import autocast_dtype, use_matrix_products
+from distill_depth.training.batches import Batch
+from distill_depth.training.cuda_graph import Replay
+from distill_depth.training.distributed import Cluster
+from distill_depth.training.task import Objective, Position, Task
+
+_PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class Stepper:
+    """Nothing here reads a value back from a CUDA device, so steps queue up without waiting."""
+
+    def __init__(self, task: Task, cluster: Cluster) -> None:
+        device, recipe = cluster.device, task.recipe
+        self.task, self.cluster, self.config = task, cluster, recipe.optimiser
+        task.to(device).to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.averaged = copy.deepcopy(task.network).eval()
+        if device.type == "cpu":
+            use_matrix_products(task)
+        pairs = zip(self.averaged.parameters(), task.network.parameters(), strict=True)
+        moving = [(mean, weight) for mean, weight in pairs if weight.requires_grad]
+        buffers = zip(self.averaged.buffers(), task.network.buffers(), strict=True)
+        moving += [(mean, value) for mean, value in buffers if value.is_floating_point()]  # type: ignore[misc]
+        self._means, self._current = (list(side) for side in zip(*moving, strict=True))
+        self._weights = {name: w for name, w in task.named_parameters() if w.requires_grad}
+        self._buffers = [buffer for buffer in task.buffers() if buffer.is_floating_point()]
+        self._statistics = _gather(self._buffers)
+        suited = task.network.encoder.rate if recipe.model.pretrained else 1.0
+        rate = suited if self.config.encoder_rate == "auto" else self.config.encoder_rate
+        self.optimiser = _optimiser(self._weights, self.config, rate)
+        self.dtype = _PRECISIONS.get(recipe.precision, autocast_dtype(device))
+        self.scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self.skipped = torch.zeros((), device=device)
+        self.streak = torch.zeros((), device=device)
+        """How many of the latest steps in a row were skipped."""
+        self._left = torch.ones((), device=device)
+        self._objectives = [part for part in task.modules() if isinstance(part, Objective)]
+        self.replay = Replay() if device.type == "cuda" and task.is_replayable else None
+
+    def step(self, batches: Iterable[Batch], position: Position) -> dict[str, Tensor]:
+        """Learn from the batches, and return the mean of each loss term."""
+        before = self._statistics.clone()
+        learn = partial(self._backpropagate, position)
+        if self.replay is not None:
+            moving = position._replace(left=self._left.fill_(1 - position.share))
+            learn = partial(self.replay, partial(self._backpropagate, moving))
+            applying = [objective.applying(position) for objective in self._objectives]
+            if applying != self.replay.kind:
+                self.replay.begin(applying)
+                self.optimiser.zero_grad()
+        means: dict[str, Tensor] = {}
+        for batch in batches:
+            means = {name: means.get(name, 0) + part for name, part in learn(batch).items()}
+        self._update(position, before)
+        return means
+
+    def _backpropagate(self, position: Position, batch: Batch) -> dict[str, Tensor]:
+        task, count = self.task, self.task.recipe.accumulate
+        with torch.no_grad():
+            batch = task.prepare(batch)
+        with torch.autocast(self.cluster.device.type, self.dtype, self.dtype is not None):
+            terms = task(batch, position)
+        self.scaler.scale(torch.stack(list(terms.values())).sum() / count).backward()
+        return {name: value.detach() / count for name, value in terms.items()}
+
+    @torch.no_grad()
+    def _update(self, position: Position, statistics_before: Tensor) -> None:
+        config, optimiser = self.config, self.optimiser
+        gradients = [weight.grad for weight in self._weights.values() if weight.grad is not None]
+        self.cluster.average([*gradients, self._statistics])
+        self.scaler.unscale_(optimiser)
+        norm = nn.utils.get_total_norm(gradients, foreach=self.cluster.device.type != "mps")
+        bad = ~(norm.isfinite() & self._statistics.isfinite().all())
+        for group in optimiser.param_groups:
+            group["lr"] = group["peak"] * rate_factor(config, position)
+        if self.scaler.is_enabled():
+            nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
+            self.scaler.step(optimiser)
+            self.scaler.update()
+        elif self.cluster.device.type != "mps":
+            # A fused optimiser divides by `grad_scale` and does nothing on `found_inf`.
+            optimiser.grad_scale = (norm / config.clip).clamp_min(1)  # type: ignore[attr-defined]
+            optimiser.found_inf = bad.float()  # type: ignore[attr-defined]
+            optimiser.step()
+        elif not bad:
+            nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
+            optimiser.step()
+        # A recording adds into the gradients that it found.
+        optimiser.zero_grad(set_to_none=self.replay is None)
+        self._statistics.copy_(torch.where(bad, statistics_before, self._statistics))
+        self.skipped += bad
+        self.streak = (self.streak + 1) * bad
+        # The window grows with the run, so one setting suits short and long runs.
+        decay = min(config.average, (1 + position.step) / (10 + position.step))
+        torch._foreach_lerp_(self._means, self._current, 1 - decay)
+
+    def state(self) -> dict[str, Tensor]:
+        """All that a resumed run needs beside the averaged network."""
+        statistics = torch.cat([buffer.flatten() for buffer in self._buffers])
+        state = {"skipped": self.skipped, "statistics": statistics}
+        if scaler := self.scaler.state_dict():
+            state["scaler"] = torch.tensor([scaler["scale"], scaler["_growth_tracker"]])
+        for name, weight in self._weights.items():
+            state[f"weights/{name}"] = weight
+            for moment, values in self.optimiser.state.get(weight, {}).items():
+                state[f"optimiser/{name}/{moment}"] = values
+        return state
+
+    @torch.no_grad()
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        self.averaged.load_state_dict(section(tensors))
+        self.task.network.load_state_dict(section(tensors))
+        self.skipped.copy_(tensors["skipped"])
+        parts = tensors["statistics"].split([buffer.numel() for buffer in self._buffers])
+        for buffer, part in zip(self._buffers, parts, strict=True):
+            buffer.copy_(part.view(buffer.shape))
+        if self.scaler.is_enabled() and "scaler" in tensors:
+            scale, growth = tensors["scaler"].tolist()
+            stored = {"scale": scale, "_growth_tracker": int(growth)}
+            self.scaler.load_state_dict(self.scaler.state_dict() | stored)
+        for name, weight in self._weights.items():
+            weight.copy_(tensors[f"weights/{name}"])
+            for moment, values in section(tensors, f"optimiser/{name}/").items():
+                # A fused optimiser needs each moment laid out in memory like its weight.
+                like = weight.new_empty(()) if moment == "step" else torch.empty_like(weight)
+                self.optimiser.state[weight][moment] = like.copy_(values)
+
+
+def rate_factor(config: OptimiserConfig, position: Position) -> float:
+    """The learning rate as a share of its peak. It has no state, so there is none to restore."""
+    rising = min(position.share / config.warmup + 0.01, 1) if config.warmup else 1
+    return rising * (1 - position.share if config.schedule == "linear" else 1)
+
+
+def _gather(buffers: Sequence[Tensor]) -> Tensor:
+    """Make the running statistics views of one tensor, to copy and share them in one call."""
+    # cuDNN faults on statistics that do not start at an aligned address.
+    padded = [nn.functional.pad(each.flatten(), (0, -each.numel() % 64)) for each in buffers]
+    flat = torch.cat(padded)
+    for buffer, part in zip(buffers, flat.split([len(each) for each in padded]), strict=True):
+        buffer.data = part[: buffer.numel()].view(buffer.shape)
+    return flat
+
+
+def _optimiser(
+    weights: Mapping[str, nn.Parameter], config: OptimiserConfig, encoder_rate: float
+) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for name, weight in weights.items():
+        rate = encoder_rate if name.startswith("network.encoder.") else 1
+        decay = config.weight_decay if weight.ndim > 1 else 0
+        groups.setdefault((rate * config.learning_rate, decay), []).append(weight)
+    settings = [
+        {"params": members, "peak": peak, "weight_decay": decay}
+        for (peak, decay), members in groups.items()
+    ]
+    if config.name == "sgd":
+        # Fused SGD wants a momentum for all weights or none, but terms start at different steps.
+        optimiser = torch.optim.SGD(settings, momentum=config.momentum, fused=True)
+        for weight in weights.values() if config.momentum else ():
+            optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        return optimiser
+    kind = torch.optim.AdamW if config.name == "adamw" else torch.optim.Adam
+    return kind(settings, betas=(config.momentum, 0.99), fused=True)

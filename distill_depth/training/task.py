@@ -1,0 +1,164 @@
+"""What is learnt. A task turns a batch into named loss terms; one loop serves them all."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from distill_depth.config.schema import Recipe, Term
+from distill_depth.errors import UserError
+from distill_depth.losses import HINTS, LOSSES, Hint
+from distill_depth.models.network import DepthNetwork, Outputs
+from distill_depth.models.resampling import resize, shrink_depth
+from distill_depth.registry import typed_options
+from distill_depth.training import augment
+from distill_depth.training.batches import Batch
+from distill_depth.training.frozen import colour_maps
+
+
+class Position(NamedTuple):
+    """How far a run has come."""
+
+    step: int
+    share: float
+    epoch: float
+    left: Tensor | None = None
+    """1 - `share` on the device, where a replayed pass can read it."""
+
+    def has_reached(self, moment: int | str) -> bool:
+        if isinstance(moment, int):
+            return self.step >= moment
+        amount = float(moment.rstrip("%epochs "))
+        return (100 * self.share if moment.endswith("%") else self.epoch) >= amount
+
+
+class Objective(nn.Module):
+    balance: Tensor
+
+    def __init__(self, terms: Mapping[str, Term]) -> None:
+        super().__init__()
+        self.terms = {name: term for name, term in terms.items() if term.weight != 0}
+        self.register_buffer("balance", torch.zeros(len(self.terms)))
+
+    def applying(self, position: Position) -> list[str]:
+        """The terms that have started and not stopped."""
+        return [
+            name
+            for name, term in self.terms.items()
+            if position.has_reached(term.start)
+            and (term.stop is None or not position.has_reached(term.stop))
+        ]
+
+    def forward(
+        self, measures: Mapping[str, Callable[[], Tensor]], position: Position
+    ) -> dict[str, Tensor]:
+        """The weighted value of each term that applies now. The others are not computed."""
+        values: dict[str, Tensor] = {}
+        for name in self.applying(position):
+            slot, term, value = list(self.terms).index(name), self.terms[name], measures[name]()
+            if term.weight == "balanced":
+                first = next(iter(values.values()), value).detach()
+                ratio = (first / value.detach()).nan_to_num(0, 0, 0)
+                self.balance[slot] = torch.where(self.balance[slot] > 0, self.balance[slot], ratio)
+                values[name] = value * self.balance[slot].clone()
+            else:
+                values[name] = value * term.weight
+            if term.fade:
+                left = 1 - position.share if position.left is None else position.left
+                values[name] = values[name] * left
+        if not values:
+            raise UserError(
+                f"No loss term applies at step {position.step}. Check the terms' weight, start "
+                "and stop."
+            )
+        return values
+
+
+Measures = dict[str, Callable[[], Tensor]]
+
+
+class Task(nn.Module):
+    """Supervised training of `network`. Subclasses add terms."""
+
+    def __init__(
+        self,
+        network: DepthNetwork,
+        recipe: Recipe,
+        relative: bool = False,
+        more_terms: Mapping[str, Term] | None = None,
+        supervised: bool = True,
+    ) -> None:
+        super().__init__()
+        self.network, self.recipe, self.relative = network, recipe, relative
+        self.losses = recipe.relative_loss if relative else recipe.loss
+        self.objective = Objective({**(self.losses if supervised else {}), **(more_terms or {})})
+        self.run = torch.compile(network.run) if recipe.compile else network.run
+        self.grid = [-(-side // recipe.loss_stride) for side in recipe.model.size]
+
+    @property
+    def is_replayable(self) -> bool:
+        """Whether every pass launches the same kernels. A user's own parts may decide in Python."""
+        recipe = self.recipe
+        losses = [LOSSES[name] for name in (*recipe.loss, *recipe.relative_loss)]
+        homes = {
+            getattr(part, "__module__", "").partition(".")[0] for part in (*self.modules(), *losses)
+        }
+        return recipe.replay and not recipe.compile and homes <= {"distill_depth", "timm", "torch"}
+
+    def prepare(self, batch: Batch) -> Batch:
+        """Augment, in full precision and with no gradient."""
+        recipe = self.recipe
+        if "image" in batch:  # cached encoder features are real views already
+            batch = self.add_targets(augment.warp(batch, recipe.model.size, recipe.augment))
+            batch = augment.mix(batch, recipe.augment.mix)
+            image = augment.recolour(batch["image"], recipe.augment)
+            batch["image"] = image.contiguous(memory_format=torch.channels_last)
+        if recipe.model.depth_input == "optional":
+            batch["given"] = augment.thin(batch["depth"], recipe.thinning)
+        elif recipe.model.depth_input == "required":
+            batch["given"] = batch["depth"]
+        return batch
+
+    def add_targets(self, batch: Batch) -> Batch:
+        """Targets that are computed live, from the warped picture before it is distorted."""
+        return batch
+
+    def predict(self, batch: Batch) -> Outputs:
+        if "image" in batch:
+            return self.run(batch["image"], batch.get("given"))
+        image, maps = colour_maps(batch, self.recipe.model.size)
+        return self.run(image, batch.get("given"), maps)
+
+    def forward(self, batch: Batch, position: Position) -> dict[str, Tensor]:
+        return self.objective(self.measures(self.predict(batch), batch), position)
+
+    def measures(self, outputs: Outputs, batch: Batch) -> Measures:
+        prediction = resize(outputs.depth, self.grid)
+        return self.depth_measures(prediction, shrink_depth(batch["depth"], self.grid), self.losses)
+
+    @staticmethod
+    def depth_measures(prediction: Tensor, target: Tensor, terms: Mapping[str, Term]) -> Measures:
+        return {
+            name: partial(LOSSES[name], prediction, target, **term.options)
+            for name, term in terms.items()
+        }
+
+
+def reads(hint: str) -> str:
+    """Which of the teacher's maps a hint is given."""
+    return getattr(HINTS[hint], "reads", Hint.reads)
+
+
+def check_terms(recipe: Recipe, with_hints: bool) -> None:
+    """Refuse unknown names and options now, rather than after minutes of caching."""
+    hints = recipe.distil.hints if with_hints else {}
+    for terms, registry in (recipe.loss, LOSSES), (recipe.relative_loss, LOSSES), (hints, HINTS):
+        for name, term in terms.items():
+            try:
+                inspect.signature(registry[name]).bind(None, None, **term.options)
+                typed_options(registry[name], term.options)
+            except TypeError as error:
+                raise UserError(f"The options of the term '{name}' do not fit: {error}.") from None
