@@ -1,6 +1,8 @@
 """Progress and notes, all on standard error so that standard output holds only results."""
 
+import logging
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -42,3 +44,16 @@ def counting(description: str, total: int | None) -> Iterator[Callable[[int], No
                 say(f"{description}: {done}" + (f" of {total}" if total else ""))
 
         yield advance
+
+
+@contextmanager
+def hushing(logger: str) -> Iterator[None]:
+    """Keep another library's remarks about its own insides from the user, for a while."""
+    log = logging.getLogger(logger)
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        log.setLevel(level)

@@ -43,10 +43,12 @@ def typed_options(part: Callable[..., Any], options: Mapping[str, Any]) -> dict[
     """Options from a recipe as the types that the part declares, so `skips: flase` is no `True`."""
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-    typed, parameters = dict(options), inspect.signature(part).parameters
+    typed, parameters = dict(options), inspect.signature(part).parameters if options else {}
     for name in options.keys() & parameters.keys():
         kind = parameters[name].annotation
-        if kind is inspect.Parameter.empty or isinstance(kind, str):
+        if isinstance(kind, str):  # under `from __future__ import annotations`
+            kind = {"bool": bool, "int": int, "float": float}.get(kind, Any)
+        if kind is inspect.Parameter.empty:
             continue
         try:
             adapter = TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True))

@@ -1,26 +1,28 @@
-"""A run's folder: claiming it, and the records in it."""
+"""A run's folder: claiming it, its record, and whether two runs are a fair pair."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack
 
-import yaml
 from filelock import FileLock, Timeout
 
-from distill_depth.config.recipes import flatten
+from distill_depth.config.recipes import flatten, load_recipe
 from distill_depth.config.schema import Recipe
+from distill_depth.config.yaml_files import format_yaml
 from distill_depth.errors import UserError
-from distill_depth.io.outputs import replacing
+from distill_depth.io.folders import PathLike
+from distill_depth.io.outputs import write_file
 
 FORMAT_VERSION = 1
 BEST, LAST = "best.safetensors", "last.safetensors"
 CONFIG, RECORD, METRICS = "config.yaml", "run.json", "metrics.jsonl"
+
+
 # These change nothing that the run learns.
-_FREE_SETTINGS = ("checkpoint_seconds", "tracking", "compile")
+_FREE_SETTINGS = ("checkpoint_seconds", "tracking", "compile", "workers")
 _INPUTS = {
     "kind": "the kind of run",
     "split": "the data",
@@ -29,12 +31,55 @@ _INPUTS = {
     "init_digest": "the model given to --init",
     "processes": "the number of processes",
 }
+# A gain is the teacher's only if student and control agree on all of these.
+_PAIRED_FACTS = ("split", "seed", "steps", "init_digest", "processes")
+_PAIRED_SETTINGS = {
+    "model",
+    "loss",
+    "loss_stride",
+    "augment",
+    "optimiser",
+    "batch_size",
+    "accumulate",
+}
+_DIGESTS = {"split": "the data or its split differs", "init_digest": "the starting weights differ"}
+
+
+RunKind = Literal["teacher", "student", "plain", "adapted"]
+
+
+class Record(TypedDict, total=False):
+    """The contents of run.json. A digest stands for an input, to notice when it changes."""
+
+    format: int
+    kind: RunKind
+    finished: bool
+    steps: int
+    skipped: int
+    seconds: float
+    seed: int
+    processes: int
+    data: str
+    split: str
+    relative: bool
+    agreement: bool
+    """Validation depth is the teacher's, since nothing was measured."""
+    teacher: str
+    teacher_digest: str
+    teacher_scale: float
+    unlabelled: int
+    unlabelled_digest: str
+    init: str
+    init_digest: str
+    control: str
+    control_of: str
+    best: dict[str, float]
 
 
 class Run(os.PathLike[str]):
     """A run folder. Pass it wherever a model or a teacher is expected."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
 
     def __fspath__(self) -> str:
@@ -46,13 +91,17 @@ class Run(os.PathLike[str]):
         return f"Run({str(self.path)!r})"
 
     @property
-    def record(self) -> dict[str, Any]:
-        """The contents of run.json; empty before the run starts."""
+    def record(self) -> Record:
+        """Empty before the run starts."""
         file = self.path / RECORD
         try:
             return json.loads(file.read_bytes()) if file.is_file() else {}
         except ValueError as error:
             raise UserError(f"{file} is damaged: {error}") from None
+
+    @property
+    def recipe(self) -> Recipe:
+        return load_recipe(self.path / CONFIG)
 
     @property
     def best(self) -> dict[str, float]:
@@ -102,32 +151,46 @@ class Run(os.PathLike[str]):
         finally:
             lock.release()
 
-    def check_same(self, recipe: Recipe, record: Mapping[str, Any]) -> None:
+    def check_same(self, recipe: Recipe, record: Record) -> None:
         """Refuse to continue with anything that would make it another run."""
         stored = self.record
         if stored["format"] > FORMAT_VERSION:
             raise UserError(f"A newer release wrote {self.path}. Upgrade distill-depth.")
-        before = Recipe.model_validate(yaml.safe_load((self.path / CONFIG).read_bytes()))
-        old, new = (flatten(each.model_dump(mode="json")) for each in (before, recipe))
-        differences = [
-            f"{key} was {old.get(key)} and is now {new.get(key)}"
-            for key in old | new
-            if old.get(key) != new.get(key) and key not in _FREE_SETTINGS
-        ]
+        old, new = (flatten(each.model_dump(mode="json")) for each in (self.recipe, recipe))
+        changed = [key for key in _differing(old, new) if key not in _FREE_SETTINGS]
+        differences = [f"{key} was {old.get(key)} and is now {new.get(key)}" for key in changed]
         differences += [
-            f"{what} is not the same" for key, what in _INPUTS.items() if stored[key] != record[key]
+            f"{_INPUTS[key]} is not the same"
+            for key in _differing(stored, record)
+            if key in _INPUTS
         ]
         if differences:
-            advice = " With no --recipe, it takes the run's own settings." if old != new else ""
+            advice = " With no --recipe, it takes the run's own settings." if changed else ""
             raise UserError(f"Cannot resume {self.path}: {'; '.join(differences[:12])}.{advice}")
 
-    def begin(self, recipe: Recipe, record: Mapping[str, Any]) -> None:
-        self.write(RECORD, json.dumps({"format": FORMAT_VERSION, **record}, indent=2))
-        settings = recipe.model_dump(mode="json")
-        self.write(CONFIG, yaml.safe_dump(settings, sort_keys=False, default_flow_style=None))
+    def differences(self, other: "Run") -> list[str]:
+        """Why the two runs are no fair pair; empty if they are."""
+        ours, theirs = (
+            {key: run.record.get(key) for key in _PAIRED_FACTS}
+            | flatten(run.recipe.model_dump(mode="json", include=_PAIRED_SETTINGS))
+            for run in (self, other)
+        )
+        return [
+            f"{r.path.name} is unfinished" for r in (self, other) if not r.record["finished"]
+        ] + [
+            _DIGESTS.get(key, f"{key} is {ours.get(key)} against {theirs.get(key)}")
+            for key in _differing(ours, theirs)
+        ]
 
-    def update(self, **changes: Any) -> None:
-        self.write(RECORD, json.dumps(self.record | changes, indent=2))
+    def begin(self, recipe: Recipe, record: Record, step: int) -> None:
+        """Start, or go back to `step`."""
+        rows = [row for row in self.history() if row["step"] <= step > 0]
+        write_file(self.path / RECORD, json.dumps({"format": FORMAT_VERSION, **record}, indent=2))
+        write_file(self.path / CONFIG, format_yaml(recipe.model_dump(mode="json")))
+        write_file(self.path / METRICS, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def update(self, **changes: Unpack[Record]) -> None:
+        write_file(self.path / RECORD, json.dumps(self.record | changes, indent=2))
 
     def history(self) -> list[dict[str, float]]:
         file = self.path / METRICS
@@ -135,50 +198,10 @@ class Run(os.PathLike[str]):
         lines = file.read_text("utf-8").split("\n")[:-1] if file.is_file() else []
         return [json.loads(line) for line in lines]
 
-    def rewind(self, rows: Sequence[Mapping[str, float]]) -> None:
-        self.write(METRICS, "".join(json.dumps(row) + "\n" for row in rows))
-
     def append(self, row: Mapping[str, float]) -> None:
         with (self.path / METRICS).open("a", encoding="utf-8") as file:
             print(json.dumps(row), file=file)
 
-    def write(self, name: str, text: str) -> None:
-        with replacing(self.path / name) as scratch:
-            scratch.write_text(text, "utf-8")
 
-
-# A gain is the teacher's only if student and control agree on all of these.
-_MATCHED_FACTS = ("split", "seed", "steps", "init_digest", "processes")
-_MATCHED_SETTINGS = (
-    "model",
-    "loss",
-    "loss_stride",
-    "augment",
-    "optimiser",
-    "batch_size",
-    "accumulate",
-)
-_DIGESTS = {"split": "the data or its split differs", "init_digest": "the starting weights differ"}
-
-
-@dataclass(frozen=True)
-class RunRecord:
-    folder: Path
-    facts: dict[str, Any]
-    settings: dict[str, Any]
-    history: list[dict[str, float]]
-    control: Path | None
-
-    def differences(self, other: "RunRecord") -> list[str]:
-        """Why the two runs are no fair pair; empty if they are."""
-        unfinished = [run for run in (self, other) if not run.facts.get("finished")]
-        ours, theirs = self._matched(), other._matched()
-        return [f"{run.folder.name} is unfinished" for run in unfinished] + [
-            _DIGESTS.get(key, f"{key} is {ours.get(key)} against {theirs.get(key)}")
-            for key in ours | theirs
-            if ours.get(key) != theirs.get(key)
-        ]
-
-    def _matched(self) -> dict[str, Any]:
-        facts = {key: self.facts.get(key) for key in _MATCHED_FACTS}
-        return facts | flatten({key: self.settings[key] for key in _MATCHED_SETTINGS})
+def _differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    return [key for key in {**one, **other} if one.get(key) != other.get(key)]

@@ -8,3 +8,4 @@ distil:
   complete: false
   hints_see_depth: true
   live: true
+  channels: all

@@ -27,3 +27,20 @@ def checkpoint(tmp_path_factory):
     path = tmp_path_factory.mktemp("checkpoint") / "best.safetensors"
     save_checkpoint(path, network, ModelCard(size=(48, 64), focal=0.8, depth_range=(0.5, 8.0)))
     return path
+
+
+@pytest.fixture
+def learnt_encoder(monkeypatch):
+    """Registers `learnt`: the micro encoder, with "pretrained" weights that need no download."""
+    import torch
+
+    from distill_depth.models.encoders.scratch import MicroEncoder
+    from distill_depth.models.parts import ENCODERS
+
+    def learnt(*, in_channels, pretrained):
+        with torch.random.fork_rng(enabled=pretrained):
+            if pretrained:
+                torch.manual_seed(7)
+            return MicroEncoder(in_channels=in_channels, pretrained=False)
+
+    monkeypatch.setitem(ENCODERS._parts, "learnt", learnt)

@@ -15,17 +15,18 @@ import pytest
 from example_folder import write_examples
 
 import distill_depth as dd
-from distill_depth import cli, workflows
+from distill_depth import cli
 from distill_depth.models.parts import ENCODERS
 from distill_depth.registry import Registry
 from distill_depth.training.plan import Clock
+from distill_depth.workflows import demo, train
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 
 
-def begin_shrunk(*arguments, begin=workflows._begin, **options):
+def begin_shrunk(*arguments, begin=train._begin, **options):
     setting, recipe, init = begin(*arguments, **options)
     model = recipe.model.but(pretrained=False, size=(48, 64))
     if model.encoder not in ENCODERS:
@@ -43,9 +44,9 @@ def examples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     write_examples(folder)
     with pytest.MonkeyPatch.context() as patch, chdir(folder):
-        patch.setattr(workflows, "_begin", begin_shrunk)
+        patch.setattr(train, "_begin", begin_shrunk)
         for count in ("TEACHER_FRAMES", "STUDENT_FRAMES", "PLAIN_PICTURES"):
-            patch.setattr(workflows, count, 4)
+            patch.setattr(demo, count, 4)
         teacher = dd.train_teacher(data="my-data", out="runs/teacher")
         dd.train_student(data="my-data", teacher=teacher, out="runs/student", with_control=True)
         yield folder

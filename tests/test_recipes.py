@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-import yaml
 
 from distill_depth import UserError
 from distill_depth.config.recipes import (
@@ -12,6 +11,7 @@ from distill_depth.config.recipes import (
     recipe_names,
 )
 from distill_depth.config.schema import Recipe
+from distill_depth.config.yaml_files import format_yaml
 
 CLEAN = """\
 # Größere Bilder
@@ -44,7 +44,7 @@ def weights(terms):
 def test_a_shipped_recipe_is_described_and_survives_being_saved(name, write):
     recipe = load_recipe(name)
     assert describe_recipe(name).endswith(".")
-    assert load_recipe(write(yaml.safe_dump(recipe.model_dump(mode="json")))) == recipe
+    assert load_recipe(write(format_yaml(recipe.model_dump(mode="json")))) == recipe
     assert load_recipe(recipe) == recipe
 
 
@@ -122,7 +122,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(write, saved):
         (CLEAN.replace("learning_rate", "learning-rate"), "Did you mean 'optimiser.learning_rate'"),
         (CLEAN.replace("optimiser", "optimizer"), "Did you mean 'optimiser'"),
         (CLEAN + "epochs: 2", "only one of steps, epochs and minutes"),
-        (CLEAN + "steps: 5", "duplicate key"),
+        (CLEAN + "steps: 5", "steps is given twice"),
         ("", "`key: value` lines"),
         ("- micro", "`key: value` lines"),
         ("extends: mine.yaml", "extends itself"),

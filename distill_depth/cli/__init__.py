@@ -1,13 +1,12 @@
 """The command line. Each command is a thin call of one function of the library."""
 
-import atexit
-import gc
 import sys
 
 import typer
 
 from distill_depth.cli import data, deploy, reproduce, scoring, training
 from distill_depth.errors import UserError
+from distill_depth.process import tune_process
 
 app = typer.Typer(
     help="Distil a large or privileged depth model into a small, fast one that gives metres.",
@@ -36,10 +35,7 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
-    # torch makes millions of lasting objects, which the collector would walk again and again
-    # while they are imported, and once more at exit.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    tune_process()
     try:
         app(prog_name="distill-depth")
     except (UserError, OSError) as error:

@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
+import distill_depth as dd
+from distill_depth.cli.shared import AsJson, DepthScale, call
 from distill_depth.errors import UserError
 
 app = typer.Typer(
@@ -14,27 +17,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 
 _PROBLEMS_SHOWN = 200
 
 
 @app.command()
 def check(
-    data: Annotated[str, typer.Argument(help="A data set's folder or file, or 'synthetic'.")],
-    depth_scale: Annotated[
-        float | None, typer.Option(help="Stored value per metre: 1000 for millimetres.")
-    ] = None,
-    sheet: Annotated[Path, typer.Option(help="Where the contact sheet goes.")] = Path(
-        "data-check.jpg"
-    ),
-    as_json: Json = False,
+    data: Annotated[str, Argument(help="A data set's folder or file, or 'synthetic'.")],
+    depth_scale: DepthScale = None,
+    sheet: Annotated[Path, Option(help="Where the contact sheet goes.")] = Path("data-check.jpg"),
+    as_json: AsJson = False,
 ) -> None:
     """Read every frame, describe the data and list all its problems."""
-    from distill_depth.data.checks.full import check_data
-
-    report = check_data(data, depth_scale, sheet)
+    report = dd.check_data(data, depth_scale, sheet)
     print(json.dumps(report) if as_json else _describe(report))
     if problems := report["problems"]:
         lines = [f"{data} has {len(problems)} problem{'s' * (len(problems) > 1)}:"]
@@ -46,19 +42,17 @@ def check(
 
 @app.command()
 def prepare(
-    source: Annotated[Path, typer.Argument(help="A folder of NYU raw dumps.")],
+    source: Annotated[Path, Argument(help="A folder of NYU raw dumps.")],
     out: Out,
-    fps: Annotated[float, typer.Option(help="Frames to keep for each second.")] = 2.0,
-    fill: Annotated[bool, typer.Option(help="Fill holes by Levin's method.")] = True,
+    fps: Annotated[float, Option(help="Frames to keep for each second.")] = 2.0,
+    fill: Annotated[bool, Option(help="Fill holes by Levin's method.")] = True,
     test_scenes: Annotated[
         Path | None,
-        typer.Option(help="NYU's labelled set, or a .txt of scenes, to keep out of training."),
+        Option(help="NYU's labelled set, or a .txt of scenes, to keep out of training."),
     ] = None,
 ) -> None:
     """Make a data set of NYU raw dumps. Run it again to continue."""
-    from distill_depth.data.nyu.prepare import prepare_data
-
-    result = prepare_data(source, out, fps, fill, test_scenes)
+    result = dd.prepare_data(source, out, fps, fill, test_scenes)
     counts = ", ".join(f"{count} {split}" for split, count in result["splits"].items())
     print(f"{out}: {counts} frames ({result['already_done']} were done already).")
     print(f"Faulty frames skipped: {len(result['faulty'])}")
@@ -66,30 +60,23 @@ def prepare(
 
 @app.command()
 def download(
-    name: Annotated[str, typer.Argument(help="nyu: the labelled file (3 GB) and its split.")],
+    name: Annotated[str, Argument(help="nyu: the labelled file (3 GB) and its split.")],
     out: Out,
     mirror: Annotated[
-        str | None, typer.Option(metavar="URL", help="Another folder with the same files.")
+        str | None, Option(metavar="URL", help="Another folder with the same files.")
     ] = None,
 ) -> None:
     """Fetch and verify a public data set. Run it again to continue."""
-    from distill_depth.data.nyu.download import download_data
-
-    print(f"Ready. Use it with --data {download_data(name, out, mirror)}")
+    print(f"Ready. Use it with --data {dd.download_data(name, out, mirror)}")
 
 
 @app.command()
 def cache(
-    clear: Annotated[bool, typer.Option("--clear", help="Delete what is cached.")] = False,
-    as_json: Json = False,
+    clear: Annotated[bool, Option("--clear", help="Delete what is cached.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show the cache's place and size, or clear it."""
-    from distill_depth.data.cache.store import data_cache
-
-    result = data_cache(clear)
-    if as_json:
-        print(json.dumps(result))
-        return
+    result = call(dd.data_cache, locals())
     print(f"{result['path']}: {result['bytes'] / 1e6:,.1f} MB{' cleared' * clear}")
     for kind, size in sorted(result["kinds"].items()):
         print(f"  {kind:<28}{size / 1e6:>12,.1f} MB")

@@ -1,34 +1,29 @@
 """The commands that use a trained model: predict, export, benchmark and label."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 import distill_depth as dd
+from distill_depth.cli.shared import AsJson, Device, Model, Runtime, call
 from distill_depth.errors import UserError
 
-Model = Annotated[str, typer.Argument(help="A run folder, a checkpoint, an .onnx file or hf:NAME.")]
-Fov = Annotated[
-    float | None, typer.Option(metavar="DEG", help="The camera's horizontal field of view.")
-]
+Fov = Annotated[float | None, Option(metavar="DEG", help="The camera's horizontal field of view.")]
 Intrinsics = Annotated[
-    str | None, typer.Option(metavar="FX,FY,CX,CY", help="The camera, in the picture's pixels.")
+    str | None, Option(metavar="FX,FY,CX,CY", help="The camera, in the picture's pixels.")
 ]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. Default: the best.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def predict(
     model: Model,
     inputs: Annotated[
-        list[str], typer.Argument(help="Pictures, videos, folders, globs or a camera's index.")
+        list[str], Argument(help="Pictures, videos, folders, globs or a camera's index.")
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the outputs go.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the outputs go.")],
     format: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="png|npy|ply",
             help="May be repeated. Default: png for a picture, and only the preview for a video.",
         ),
@@ -36,25 +31,13 @@ def predict(
     fov: Fov = None,
     intrinsics: Intrinsics = None,
     max_frames: Annotated[
-        int | None, typer.Option(help="Stop each video or camera after this many frames.")
+        int | None, Option(help="Stop each video or camera after this many frames.")
     ] = None,
-    runtime: Annotated[
-        str | None, typer.Option(help="For an .onnx file: onnxruntime (default) or openvino.")
-    ] = None,
+    runtime: Runtime = None,
     device: Device = None,
 ) -> None:
     """Write depth and a coloured preview for pictures, videos or a camera."""
-    result = dd.predict(
-        model,
-        inputs,
-        out,
-        format=format or (),
-        fov=fov,
-        intrinsics=_numbers(intrinsics),
-        max_frames=max_frames,
-        runtime=runtime,
-        device=device,
-    )
+    result = call(dd.predict, locals())
     done, failed = len(result["files"]), len(result["failed"])
     if done:
         rate = result["frames"] / result["seconds"]
@@ -64,23 +47,19 @@ def predict(
 
 
 def export(
-    model: Annotated[str, typer.Argument(help="A run folder or a checkpoint.")],
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    model: Annotated[str, Argument(help="A run folder or a checkpoint.")],
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
     size: Annotated[
-        str | None, typer.Option(metavar="WxH", help="The pictures' size; makes shapes static.")
+        str | None, Option(metavar="WxH", help="The pictures' size; makes shapes static.")
     ] = None,
     fov: Fov = None,
     intrinsics: Intrinsics = None,
-    int8: Annotated[bool, typer.Option("--int8", help="Quantise. Needs --data.")] = False,
-    data: Annotated[str | None, typer.Option(help="Frames to calibrate and score int8 on.")] = None,
+    int8: Annotated[bool, Option("--int8", help="Quantise. Needs --data.")] = False,
+    data: Annotated[str | None, Option(help="Frames to calibrate and score int8 on.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one ONNX file that turns a picture into metres, checked against torch."""
-    camera = {"fov": fov, "intrinsics": _numbers(intrinsics)}
-    result = dd.export(model, out, size=size, int8=int8, data=data, **camera)
-    if as_json:
-        print(json.dumps(result, default=str))
-        return
+    result = call(dd.export, locals())
     print(f"Wrote {out}: {result['file_bytes'] / 1e6:.1f} MB, ONNX opset {result['opset']}.")
     if result["fov"]:
         print(f"It is for a camera {result['fov']:.1f} degrees wide.")
@@ -95,18 +74,15 @@ def export(
 
 def benchmark(
     model: Model,
-    runtime: Annotated[
-        list[str] | None, typer.Option(help="torch, onnxruntime or openvino. Default: all.")
+    runtimes: Annotated[
+        list[str] | None, Option("--runtime", help="torch, onnxruntime or openvino. Default: all.")
     ] = None,
-    seconds: Annotated[float, typer.Option(help="How long to time each runtime.")] = 2.0,
+    seconds: Annotated[float, Option(help="How long to time each runtime.")] = 2.0,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure a model's size, memory and latency on each installed runtime."""
-    result = dd.benchmark(model, runtimes=runtime or (), seconds=seconds, device=device)
-    if as_json:
-        print(json.dumps(result))
-        return
+    result = call(dd.benchmark, locals())
     size, frame = ("{1}x{0}".format(*result[key]) for key in ("size", "frame"))
     file = f", {result['file_bytes'] / 1e6:.1f} MB on disk" if result["file_bytes"] else ""
     print(f"{result['parameters'] / 1e6:.2f}M parameters{file}, {result['precision']}")
@@ -120,22 +96,15 @@ def benchmark(
 
 def label(
     teacher: Model,
-    inputs: Annotated[list[str], typer.Argument(help="Pictures, videos, folders or a data set.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The new data set's folder.")],
+    inputs: Annotated[list[str], Argument(help="Pictures, videos, folders or a data set.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The new data set's folder.")],
     depth_input: Annotated[
-        str, typer.Option(metavar="none|all", help="all: complete a data set's measured depth.")
+        str, Option(metavar="none|all", help="all: complete a data set's measured depth.")
     ] = "none",
     device: Device = None,
 ) -> None:
     """Write a teacher's depth as a model-labelled data set. Run it again to continue."""
-    result = dd.label(teacher, inputs, out, depth_input=depth_input, device=device)
+    result = call(dd.label, locals())
     print(f"{out} has {result['frames']} model-labelled frames, {result['new']} of them new.")
     if result["failed"]:
         raise UserError(f"{len(result['failed'])} frames were left out, for the reasons above.")
-
-
-def _numbers(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
-    except ValueError:
-        raise UserError(f"--intrinsics is FX,FY,CX,CY in pixels, not '{text}'.") from None

@@ -13,26 +13,23 @@ import typer
 from typer import Argument, Option
 
 import distill_depth as dd
-from distill_depth.launcher import place
+from distill_depth.cli.shared import DATA_HELP, Data, DepthScale, Device, Epochs, Overrides, Steps
+from distill_depth.process import place
 
-DATA_HELP = "A data set's folder or file, or 'synthetic'. Repeat it to mix several."
-Data = Annotated[list[str], Option(help=DATA_HELP)]
 Out = Annotated[Path, Option(help="A new folder for the run.")]
 
 
 def _shared_options(
-    overrides: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")
-    ] = None,
+    overrides: Overrides = None,
     recipe: Annotated[str | None, Option(help="A name from `list recipes`, or a file.")] = None,
-    steps: Annotated[int | None, Option(help="Train for this many steps.")] = None,
-    epochs: Annotated[float | None, Option(help="Or this many passes over the frames.")] = None,
+    steps: Steps = None,
+    epochs: Epochs = None,
     minutes: Annotated[float | None, Option(help="Or fit the whole command in this time.")] = None,
     seed: Annotated[int | None, Option(help="The random seed.")] = None,
     init: Annotated[Path | None, Option(help="Start from this model's weights.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in --out.")] = False,
-    device: Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps.")] = None,
-    depth_scale: Annotated[float | None, Option(help="Stored depth value per metre.")] = None,
+    device: Device = None,
+    depth_scale: DepthScale = None,
 ) -> None:
     """The options of every training command."""
 
@@ -95,8 +92,8 @@ def train_student(
     **options: Any,
 ) -> Any:
     """Train a small model, with a teacher or without."""
-    own = {"teacher": teacher, "unlabelled": unlabelled or (), "with_control": with_control}
-    return dd.train_student(data or None, out, **own, **options)
+    options |= {"teacher": teacher, "unlabelled": unlabelled or (), "with_control": with_control}
+    return dd.train_student(data or None, out, **options)
 
 
 @_trains

@@ -1,18 +1,18 @@
 """From a recipe's name or file, and `KEY=VALUE` overrides, to a checked `Recipe`."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, YAMLError
 
 from distill_depth.config.schema import BUDGETS, Recipe, Term
+from distill_depth.config.yaml_files import parse_yaml
 from distill_depth.errors import UserError, unknown_name
+from distill_depth.io.folders import PathLike
 
-RecipeSource = str | os.PathLike[str] | Recipe
+RecipeSource = PathLike | Recipe
 Overrides = Iterable[str] | Mapping[str, Any]
 MAX_RECIPE_BYTES = 1_000_000
 DEFAULT_STEPS = 4000
@@ -65,7 +65,7 @@ def _read(name: Path, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
         raise UserError(f"The recipe {path} extends itself.")
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise UserError(f"{path} is too large for a recipe (over {MAX_RECIPE_BYTES:,} bytes).")
-    own = _yaml(path.read_bytes(), f"The recipe {path}")
+    own = parse_yaml(path.read_bytes(), f"The recipe {path}")
     if not isinstance(own, dict):
         raise UserError(f"The recipe {path} must hold `key: value` lines.")
     if (parent := own.pop("extends", None)) is not None:
@@ -80,19 +80,11 @@ def _read(name: Path, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
     return _layer(defaults, own)
 
 
-def _yaml(text: str | bytes, what: str) -> Any:
-    try:
-        # YAML 1.2: it refuses a repeated key, and reads 1e-4 and 010 as people mean them.
-        return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
-        raise UserError(f"{what} is not valid YAML: {error}") from None
-
-
 def _parse(override: str) -> tuple[str, Any]:
     key, equals, value = override.partition("=")
     if not equals:
         raise UserError(f"'{override}' is not a setting. Write KEY=VALUE, as in batch_size=16.")
-    return key.strip(), _yaml(value, f"The value of {key}")
+    return key.strip(), parse_yaml(value, f"The value of {key}")
 
 
 def _layer(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

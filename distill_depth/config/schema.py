@@ -127,6 +127,10 @@ class AugmentConfig(Settings):
     views: Annotated[int, Field(ge=0, le=64)] = 2
     """Views (plain, mirrored, then zoomed) cached for a frozen teacher; 0 runs it live."""
 
+    def draw_zoom(self, uniform: Any) -> Any:
+        """Mostly slight: a network that is used to zoomed pictures puts whole ones too near."""
+        return self.zoom[0] * (self.zoom[1] / self.zoom[0]) ** uniform**2
+
 
 class ThinningConfig(Settings):
     """Shares of the training pictures by what an `optional-depth` model is given."""
@@ -149,12 +153,12 @@ class DistilConfig(Settings):
     """Learn from the teacher's depth in the holes of measured depth."""
     hints_see_depth: bool = False
     """Give measured depth to a teacher that could do without, when it makes hints."""
-    channels: PositiveInt = 64
-    """Cached hints keep this many principal components of the teacher's features."""
+    channels: PositiveInt | Literal["all"] = 64
+    """Hints keep this many principal components of the teacher's features; `all` leaves them be."""
     whiten: Share = 1.0
     """0 keeps those components' variances, 1 makes them equal."""
     live: bool = False
-    """Run the teacher at every step and hint with its features as they are, with no cache."""
+    """Run the teacher at every step, on a fresh crop of each picture, with no cache."""
 
 
 class OptimiserConfig(Settings):
@@ -200,6 +204,8 @@ class Recipe(Settings):
     """Run the network through `torch.compile`, which can pay on long GPU runs."""
     replay: bool = True
     """On CUDA, record the forward and backward pass as one graph and replay it."""
+    workers: NonNegativeInt | Literal["auto"] = "auto"
+    """DataLoader processes for data that is not cached. `auto` uses them where they can fork."""
     tracking: bool = True
     """Record the run in MLflow."""
 

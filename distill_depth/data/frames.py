@@ -1,16 +1,19 @@
 """What every layout is read into: samples, frames and data sets."""
 
 import hashlib
+import os
+import uuid
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from distill_depth.errors import UserError
 from distill_depth.io.folders import file_stamp
+from distill_depth.io.threads import Item, Result, in_threads
 
 SPLITS = ("train", "val", "test")
 
@@ -33,6 +36,8 @@ class Frame(ABC):
 
     name: str
     scene: str | None
+    live: ClassVar[bool] = False
+    """It may differ from one read to the next, and must be read in the caller's thread."""
 
     @abstractmethod
     def read(self) -> Sample: ...
@@ -48,7 +53,8 @@ class Frame(ABC):
     @property
     def key(self) -> str:
         """Changes when the frame's files, or the way that they are read, change."""
-        description = repr((self, [file_stamp(file) for file in self.files]))
+        stamps = [os.path.exists(file) and file_stamp(file) for file in self.files]  # noqa: PTH110
+        description = uuid.uuid4().hex if self.live else repr((self, stamps))
         return hashlib.blake2b(description.encode(), digest_size=16).hexdigest()
 
 
@@ -108,3 +114,13 @@ def spread(frames: Sequence[AnyFrame], most: int) -> list[AnyFrame]:
     """At most `most` frames, evenly spaced."""
     count = min(most, len(frames))
     return [frames[(2 * step + 1) * len(frames) // (2 * count)] for step in range(count)]
+
+
+def map_frames(work: Callable[[Frame], Result], frames: Sequence[Frame]) -> Iterator[Result]:
+    """In threads, unless a user's Dataset may draw random numbers or hold one file handle."""
+    return map(work, frames) if any(frame.live for frame in frames) else in_threads(work, frames)
+
+
+def shuffled(items: Sequence[Item]) -> list[Item]:
+    """A fixed order in which to cache, so that a cache cut short still samples all the data."""
+    return [items[at] for at in np.random.default_rng(len(items)).permutation(len(items))]

@@ -1,7 +1,16 @@
 """Recognising a picture again after resizing, recompression, mirroring or a change of exposure."""
 
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import cv2
 import numpy as np
+
+from distill_depth.data.cache.pictures import frame_rows
+from distill_depth.data.cache.store import Arrays
+from distill_depth.data.frames import Frame
+from distill_depth.errors import UserError
 
 SAME_PICTURE = 0.93
 """The likeness from which two pictures count as one."""
@@ -36,3 +45,26 @@ def closest(signatures: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.n
         likeness[start : start + step] = table.max(1)
         position[start : start + step] = table.argmax(1) % len(among)
     return likeness, position
+
+
+class Fingerprints(NamedTuple):
+    digests: list[str]
+    """Of each frame's pixels, depth and camera, wherever it lies; empty if it cannot be read."""
+    signatures: np.ndarray
+
+
+def fingerprints(frames: Sequence[Frame]) -> Fingerprints:
+    def take(frame: Frame) -> Arrays:
+        try:
+            rgb, depth, focal = frame.read_reduced(128)
+        except UserError:
+            return {"digest": np.zeros(16, np.uint8), "signature": np.zeros(LENGTH, np.float16)}
+        content = rgb.tobytes() + (b"" if depth is None else depth.tobytes()) + repr(focal).encode()
+        digest = np.frombuffer(hashlib.sha256(content).digest()[:16], np.uint8)
+        return {"digest": digest, "signature": signature(rgb)}
+
+    if not frames:
+        return Fingerprints([], np.zeros((0, LENGTH), np.float16))
+    rows = frame_rows("fingerprints", {"version": 1}, frames, take).take(np.arange(len(frames)))
+    digests = [row.tobytes().hex() if row.any() else "" for row in rows["digest"]]
+    return Fingerprints(digests, rows["signature"])

@@ -1,7 +1,6 @@
 """Matching frames with the same views from another camera."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from distill_depth.data.frames import Frame, Sample
 from distill_depth.errors import UserError
+from distill_depth.io.folders import PathLike
 from distill_depth.io.pictures import find_pictures, read_picture
 
 
@@ -34,9 +34,7 @@ class RetakenFrame(Frame):
         return sample._replace(rgb=rgb)
 
 
-def pair_with_new_images(
-    frames: Sequence[Frame], folder: str | os.PathLike[str]
-) -> dict[str, RetakenFrame]:
+def pair_with_new_images(frames: Sequence[Frame], folder: PathLike) -> dict[str, RetakenFrame]:
     """Partners by frame name. Stems decide, and where a stem repeats, the folders above it."""
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from distill_depth.data.frames import Frame, spread
-from distill_depth.io.threads import in_threads
+from distill_depth.data.frames import Frame, map_frames, spread
 
 SAMPLED_FRAMES = 32
 _THUMBNAIL = (80, 60)
@@ -35,9 +34,7 @@ def survey(frames: Sequence[Frame]) -> Survey:
         small = cv2.resize(rgb, _THUMBNAIL, interpolation=cv2.INTER_AREA)
         return rgb.shape[1] / rgb.shape[0], focal, small, measured[:: len(measured) // 2000 + 1]
 
-    # Not in threads: a user's Dataset may draw random numbers or hold one file handle.
-    sampled = spread(frames, SAMPLED_FRAMES)
-    glances = in_threads(glance, sampled) if sampled[0].files else map(glance, sampled)
+    glances = map_frames(glance, spread(frames, SAMPLED_FRAMES))
     aspects, focals, thumbnails, depths = zip(*glances, strict=True)
     known = [focal for focal in focals if focal is not None]
     colours, measured = np.stack(thumbnails).reshape(-1, 3), np.concatenate(depths)

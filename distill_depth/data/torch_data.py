@@ -1,8 +1,7 @@
 """A user's torch Dataset of (rgb, depth) as frames. Tensors are read without importing torch."""
 
-import uuid
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,11 +16,7 @@ class ItemFrame(Frame):
     items: Any = field(repr=False, compare=False)
     position: int
     units: Units
-
-    @property
-    def key(self) -> str:
-        """Never the same twice, since the item may be random."""
-        return uuid.uuid4().hex
+    live: ClassVar[bool] = True
 
     def read(self) -> Sample:
         item = self.items[self.position]

@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distill_depth.data.cache.store import cached_rows
+from distill_depth.data.cache.store import Rows
 from distill_depth.data.frames import Frame, Sample, named_uniquely
 from distill_depth.data.layouts.source import DEPTH_FOLDERS
-from distill_depth.data.likeness import LENGTH, SAME_VIEW, closest, signature
+from distill_depth.data.likeness import SAME_VIEW, closest, fingerprints
 from distill_depth.errors import UserError
 from distill_depth.io.folders import PathLike, file_stamp, list_files, without_suffix
 from distill_depth.io.pictures import PICTURE_SUFFIXES, decode_picture, read_header
-from distill_depth.io.threads import in_threads
 from distill_depth.io.video import VIDEO_SUFFIXES, count_seconds, read_second
 from distill_depth.progress import say
 
@@ -75,15 +74,15 @@ def find_unlabelled(
     dropped: Counter[str] = Counter()
     seen: set[str] = set()
     found = [f for path in listed for f in _frames_in(Path(path).expanduser(), seen, dropped)]
-    held_out = _signatures(exclude)[0] if found else np.zeros(0)
+    held_out = fingerprints(exclude).signatures if found else np.zeros(0)
     kept: list[Frame] = []
     filmed: list[np.ndarray] = []
     for start in range(0, len(found), _CHUNK):
         frames = found[start : start + _CHUNK]
-        signatures, readable = _signatures(frames)
+        digests, signatures = fingerprints(frames)
         leaks = closest(signatures, held_out)[0] >= SAME_VIEW
-        for frame, own, is_readable, leak in zip(frames, signatures, readable, leaks, strict=True):
-            if not is_readable:
+        for frame, own, digest, leak in zip(frames, signatures, digests, leaks, strict=True):
+            if not digest:
                 _report_unreadable(frame, dropped)
             elif leak:
                 dropped[HELD_OUT] += 1
@@ -133,41 +132,8 @@ def _length(video: str) -> int:
     def compute(_: Sequence[int]) -> dict[str, np.ndarray]:
         return {"seconds": np.array([count_seconds(video)])}
 
-    rows = cached_rows("video lengths", {}, [f"{video}{file_stamp(video)}"], compute, batch_size=1)
+    rows = Rows("video lengths", {}, [f"{video}{file_stamp(video)}"], compute).fill()
     return int(rows.take([0])["seconds"][0])
-
-
-def _signatures(frames: Sequence[Frame]) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's signature, and whether it could be read."""
-    if not frames:
-        return np.zeros((0, LENGTH), np.float16), np.zeros(0, bool)
-
-    def sign(position: int) -> np.ndarray | None:
-        try:
-            return signature(frames[position].read_reduced(128).rgb)
-        except UserError:
-            return None
-
-    def compute(positions: Sequence[int]) -> dict[str, np.ndarray]:
-        signed = list(in_threads(sign, positions))
-        return {
-            "signature": np.stack(
-                [np.zeros(LENGTH, np.float16) if s is None else s for s in signed]
-            ),
-            "readable": np.array([s is not None for s in signed]),
-        }
-
-    keys = [_key(frame) for frame in frames]
-    rows = cached_rows("signatures", {"version": 1}, keys, compute, batch_size=256)
-    taken = rows.take(np.arange(len(frames)))
-    return taken["signature"], taken["readable"]
-
-
-def _key(frame: Frame) -> str:
-    try:
-        return frame.key
-    except UserError:  # a dead link, or a missing test frame, which training has no need of
-        return "missing"
 
 
 def _repeats(frame: VideoFrame, own: np.ndarray, filmed: list[np.ndarray]) -> bool:

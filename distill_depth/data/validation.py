@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from distill_depth.data.frames import AnyFrame, groups, spread
+from distill_depth.data.frames import AnyFrame, groups
 
 SHARE = 0.1
 MOST_FRAMES = 500
+"""Training scores no more than this many of them."""
 # Where scenes are long, MOST_FRAMES would be one or two of them, which is too little variety.
 WANTED_GROUPS = 8
 
@@ -24,4 +25,4 @@ def carve_validation(frames: Sequence[AnyFrame]) -> tuple[list[AnyFrame], list[A
     chosen = set(candidates[(2 * np.arange(count) + 1) * len(candidates) // (2 * count)].tolist())
     train = [frame for frame, group in zip(frames, group_of, strict=True) if group not in chosen]
     held = [frame for frame, group in zip(frames, group_of, strict=True) if group in chosen]
-    return train, spread(held, MOST_FRAMES)
+    return train, held

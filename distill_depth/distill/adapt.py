@@ -1,11 +1,9 @@
 """Teaching a new encoder to feed a frozen decoder what the old one did."""
 
 import copy
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +14,20 @@ from distill_depth.config.schema import Recipe, Term
 from distill_depth.data.frames import DataSet, Frame
 from distill_depth.data.retaken import pair_with_new_images
 from distill_depth.data.survey import Survey, survey
-from distill_depth.distill.student import agreement_data
-from distill_depth.distill.teacher import Teacher
+from distill_depth.distill.targets import agreement_data
 from distill_depth.errors import UserError
+from distill_depth.inference.backends.network import NetworkPredictor
+from distill_depth.inference.predictor import Predictor
+from distill_depth.io.folders import PathLike
 from distill_depth.losses.depth import log_l1
 from distill_depth.models.network import DepthNetwork, Outputs
 from distill_depth.models.resampling import regrid
-from distill_depth.training import augment
-from distill_depth.training.batches import Batch, PairedRows
-from distill_depth.training.plan import Plan, Setting, freeze, seed_everything, split_digest
+from distill_depth.training.batches import DEPTH, IMAGE, Batch, Kind, Map, Table
+from distill_depth.training.plan import Plan, RunContext, freeze
+from distill_depth.training.seeding import seed_everything
 from distill_depth.training.task import Measures, Task
+
+CODE, NEW_IMAGE = Map("code", Kind.FEATURE), Map("new image", Kind.PICTURE)
 
 
 class CodeTask(Task):
@@ -36,11 +38,11 @@ class CodeTask(Task):
         self.old_code = old.code
 
     def add_targets(self, batch: Batch) -> Batch:
-        return batch | {"code": self.old_code(batch["image"], batch["depth"])}
+        return batch | {CODE: self.old_code(batch[IMAGE], batch[DEPTH])}
 
     def measures(self, outputs: Outputs, batch: Batch) -> Measures:
         code = outputs.embedding[:, -self.recipe.model.code_channels :]
-        old = regrid(batch["code"], code.shape[2:])
+        old = regrid(batch[CODE], code.shape[2:])
         return super().measures(outputs, batch) | {"embedding": partial(_mismatch, [code], [old])}
 
 
@@ -52,19 +54,17 @@ class CameraTask(Task):
         terms["output"] = recipe.distil.pseudo
         super().__init__(network, recipe, more_terms=terms, supervised=False)
         self.old_run = old.run
-
-    def prepare(self, batch: Batch) -> Batch:
         # Colours stay as they are: how the two cameras differ is the very thing to learn.
-        batch = augment.warp(batch, self.recipe.model.size, self.recipe.augment)
-        batch = augment.mix(batch, self.recipe.augment.mix)
-        return {name: v.contiguous(memory_format=torch.channels_last) for name, v in batch.items()}
+        self.augment = self.augment.but(jitter_share=0)
 
     def predict(self, batch: Batch) -> Outputs:
-        return self.run(batch["new_image"], self._given(batch))
+        return self.run(
+            batch[NEW_IMAGE].contiguous(memory_format=torch.channels_last), self.given_depth(batch)
+        )
 
     def measures(self, outputs: Outputs, batch: Batch) -> Measures:
         with torch.no_grad():
-            old = self.old_run(batch["image"], self._given(batch))
+            old = self.old_run(batch[IMAGE], self.given_depth(batch))
         # The decoder reads no finer skips than it has stages for.
         skips = slice(-len(self.recipe.model.widths), -1)
         unskipped = partial(outputs.depth.new_zeros, ())
@@ -76,8 +76,8 @@ class CameraTask(Task):
             "output": partial(log_l1, outputs.depth, old.depth),
         }
 
-    def _given(self, batch: Batch) -> Tensor | None:
-        return batch["depth"] if self.recipe.model.depth_input == "required" else None
+    def given_depth(self, batch: Batch) -> Tensor | None:
+        return batch[DEPTH] if self.recipe.model.depth_input == "required" else None
 
 
 def _mismatch(new: Sequence[Tensor], old: Sequence[Tensor]) -> Tensor:
@@ -96,9 +96,9 @@ def _terms(recipe: Recipe, *known: str) -> dict[str, Term]:
 
 
 def plan_code_adaptation(
-    setting: Setting, recipe: Recipe, dataset: DataSet, teacher: Teacher
+    context: RunContext, recipe: Recipe, dataset: DataSet, teacher: Predictor
 ) -> Plan:
-    old = _network_of(teacher)
+    old = _network_of(teacher).to(context.cluster.device)
     if old.config.depth_input == "never":
         raise UserError(
             f"{teacher.name} has no depth encoder to replace. To adapt it to another camera, "
@@ -111,31 +111,32 @@ def plan_code_adaptation(
     seed_everything(recipe.seed)
     fresh = DepthNetwork(model.but(pretrained=wanted.pretrained), load_pretrained=True)
     network = copy.deepcopy(old).requires_grad_(False)
-    network.config, network.second_encoder, network.to_code = (
-        model,
-        fresh.second_encoder,
-        fresh.to_code,
-    )
-    if wanted.pretrained:
-        freeze(network.second_encoder, wanted)
+    network.config, network.second_encoder = model, fresh.second_encoder
+    network.to_code = fresh.to_code
+    freeze(network.second_encoder, wanted)
     recipe = recipe.but(model=model)
     frames = dataset.split("train")
     seen = survey(frames)
-    record = _describe(setting, recipe, dataset, seen, teacher)
+    record = context.describe(recipe, dataset, seen)
     card = teacher.card.model_copy(update={"depth_input": "never"})
-    pictures = setting.pictures(frames, recipe, card.aspect or seen.aspect, dataset.live)
-    source = setting.source(pictures, recipe.batch_size, card, recipe.seed)
-    return Plan(CodeTask(network, old, recipe), [source], card, dataset, record)
+    pictures = context.pictures(frames, recipe, card.aspect or seen.aspect)
+    return Plan(
+        CodeTask(network, old, recipe),
+        [context.source(pictures, recipe, card)],
+        card,
+        dataset,
+        record,
+    )
 
 
 def plan_camera_adaptation(
-    setting: Setting,
+    context: RunContext,
     recipe: Recipe,
     data: DataSet | Sequence[Frame],
-    teacher: Teacher,
-    new_images: str | os.PathLike[str],
+    teacher: Predictor,
+    new_images: PathLike,
 ) -> Plan:
-    old = _network_of(teacher)
+    old = _network_of(teacher).to(context.cluster.device)
     if recipe.augment.transforms or (isinstance(data, DataSet) and data.live):
         raise UserError("--new-images needs fixed files: a random transform would break the pairs.")
     measured = isinstance(data, DataSet)
@@ -143,12 +144,12 @@ def plan_camera_adaptation(
     splits = data.splits.values() if isinstance(data, DataSet) else [data]
     frames = [frame for split in splits for frame in split]
     partners = pair_with_new_images(frames, new_images)
-    setting.cluster.say(
+    context.cluster.say(
         f"{len(partners)} of {len(frames)} pictures have a partner in {new_images}."
     )
     if not isinstance(data, DataSet):
         paired = [frame for frame in frames if frame.name in partners]
-        data = agreement_data(setting, teacher, paired, str(new_images))
+        data = agreement_data(teacher, paired, str(new_images))
     train, val = ([f for f in data.split(s) if f.name in partners] for s in ("train", "val"))
     if not (train and val):
         raise UserError(f"{new_images} needs partners for both training and validation frames.")
@@ -166,12 +167,19 @@ def plan_camera_adaptation(
     frozen = {name: getattr(recipe.model, name) for name in ("frozen_stages", "frozen_depthwise")}
     network.config = old.config.but(**frozen)
     recipe = recipe.but(model=network.config)
-    record = _describe(setting, recipe, dataset, new_seen, teacher, agreement=not measured)
-    card = teacher.card
-    aspect = card.aspect or seen.aspect
-    pictures = PairedRows(*(setting.pictures(f, recipe, aspect, False) for f in (train, new_train)))
-    source = setting.source(pictures, recipe.batch_size, card, recipe.seed)
-    return Plan(CameraTask(network, old, recipe), [source], card, dataset, record)
+    record, card = context.describe(recipe, dataset, new_seen, agreement=not measured), teacher.card
+    first, second = (
+        context.pictures(f, recipe, card.aspect or seen.aspect) for f in (train, new_train)
+    )
+    pairs = Table(
+        [*first.maps, NEW_IMAGE],
+        first.rows,
+        lambda at: first.take(at) | {NEW_IMAGE.name: second.take(at)[IMAGE.name]},
+    )
+    source = context.source(pairs, recipe, card)
+    return Plan(
+        CameraTask(network, old, recipe), [source], card, dataset, record, starts_trained=True
+    )
 
 
 def _match_colours(network: DepthNetwork, old: Survey, new: Survey) -> None:
@@ -184,26 +192,7 @@ def _match_colours(network: DepthNetwork, old: Survey, new: Survey) -> None:
     network.std.mul_(gain)
 
 
-def _network_of(teacher: Teacher) -> DepthNetwork:
-    if teacher.network is None:
+def _network_of(teacher: Predictor) -> DepthNetwork:
+    if not isinstance(teacher, NetworkPredictor):
         raise UserError(f"adapt needs a run folder or checkpoint, and {teacher.name} is neither.")
-    return teacher.network
-
-
-def _describe(
-    setting: Setting,
-    recipe: Recipe,
-    dataset: DataSet,
-    seen: Survey,
-    teacher: Teacher,
-    **facts: bool,
-) -> dict[str, Any]:
-    return setting.describe(
-        "adapted",
-        recipe,
-        dataset,
-        split=split_digest(dataset, seen),
-        teacher=teacher.name,
-        teacher_digest=teacher.identity,
-        **facts,
-    )
+    return copy.deepcopy(teacher.network).eval()

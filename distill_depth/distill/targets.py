@@ -1,174 +1,103 @@
-"""A teacher's targets for a set of frames, computed once and kept small."""
+"""What a teacher says of a picture. The cache, live runs, validation and `label` all ask here."""
 
-import hashlib
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
 from distill_depth.camera import frame_size
-from distill_depth.config.schema import Recipe
-from distill_depth.data.cache.pictures import fit_sample, stack
-from distill_depth.data.cache.store import Rows, cached_rows
-from distill_depth.data.frames import Frame
-from distill_depth.distill.teacher import Teacher
-from distill_depth.models.hardware import autocast_dtype
-from distill_depth.models.resampling import regrid, resize
-from distill_depth.training import frozen
-from distill_depth.training.batches import Arrays, Batch, camera_factor, to_arrays, to_batch, upload
-from distill_depth.training.distributed import Cluster
-from distill_depth.training.task import reads
+from distill_depth.data.cache.pictures import resize_depth
+from distill_depth.data.frames import DataSet, Frame, Sample, spread
+from distill_depth.data.validation import carve_validation
+from distill_depth.errors import UserError
+from distill_depth.inference.predictor import Named, Predictor
+from distill_depth.progress import say
 
-CALIBRATION_FRAMES = 64
-SCALE_TOLERANCE = 1.15
-_WIDTH_STEP = 112
-# Up to here, a frozen encoder's features are worth their disk: the teacher's own training has
-# cached them, and the next student needs them again.
-_MOST_SHARED_FRAMES = 4000
+# A relative teacher's farthest value is 0, which would read as a hole.
+_RELATIVE_FLOOR = 7e-5
 
 
-class Labeller:
-    """Runs one teacher over frames, for one student's recipe."""
+class Targets(NamedTuple):
+    depth: np.ndarray
+    """(H, W) metres, or a relative teacher's inverse depth from 0 to 1."""
+    focal: float | None
+    """The camera that `depth` is right for. A picture from an unknown one gets the teacher's."""
+    hints: Named
+    aided: bool
+    """Measured depth has set its scale."""
+    fit: float
+    """From the picture alone, its ratio to the measured depth, or if relative its correlation."""
 
-    def __init__(self, teacher: Teacher, recipe: Recipe, aspect: float, cluster: Cluster) -> None:
-        self.teacher, self.recipe, self.aspect, self.cluster = teacher, recipe, aspect, cluster
-        self.size = teacher.input_size(aspect)
-        # Rounded up, so that students of similar sizes share one cache.
-        self.grid = frame_size(-(-recipe.model.size[1] // _WIDTH_STEP) * _WIDTH_STEP, aspect)
-        self.hinted = sorted({reads(name) for name in recipe.distil.hints})
-        self._calibration: Arrays | None = None
 
-    @property
-    def scale(self) -> float:
-        """The teacher's depth over the measured depth, where that is too far from 1 to ignore."""
-        found = 1.0 if self._calibration is None else float(self._calibration["scale"])
-        return 1.0 if 1 / SCALE_TOLERANCE < found < SCALE_TOLERANCE else found
+def teach(
+    teacher: Predictor,
+    samples: Sequence[Sample],
+    hints: Sequence[str] = (),
+    hints_see_depth: bool = False,
+) -> list[Targets]:
+    """A teacher that takes depth fills each sample's holes. Its hints come from the picture alone,
+    which is all that the student has, unless it is told otherwise or cannot do without."""
+    card, names = teacher.card, ("depth", *hints)
+    needs = card.depth_input == "required"
+    alone = teacher.run([s if needs else s._replace(depth=None) for s in samples], names)
 
-    def label(
-        self, frames: Sequence[Frame], measured: bool, deadline: float | None
-    ) -> tuple[Rows, np.ndarray]:
-        """The cached targets, and each frame's row among them, or -1 if time ran out."""
-        order = frozen.shuffled(len(frames))
-        views = [(frames[index], 0) for index in order]
-        network, features, at = self.teacher.network, None, np.arange(len(order))
-        shares = measured and len(frames) <= _MOST_SHARED_FRAMES
-        if shares and network is not None and network.config.frozen_stages == "all":
-            features = frozen.cache_features(
-                network, self.size, self.aspect, views, self.cluster, deadline
-            )
-            at, deadline = np.flatnonzero(features.present), None
-
-        def read(positions: Sequence[int]) -> Batch:
-            chosen = at[list(positions)]
-            if features is not None:
-                return upload(features.take(chosen), self.cluster.device)
-            size = frame_size(self.size[1], self.aspect)
-            return upload(frozen.read_views([views[i] for i in chosen], size), self.cluster.device)
-
-        keys = [views[position][0].key for position in at]
-        batch_size = frozen.batch_size_for(self.cluster.device)
-        if self._calibration is None:
-            sample = range(min(CALIBRATION_FRAMES, len(at)))
-            chunks = [sample[start : start + batch_size] for start in sample[::batch_size]]
-            fitted = cached_rows(
-                "teacher calibration",
-                self._identity(),
-                ["/".join(keys[: len(sample)])],
-                lambda _: self._calibrate([read(chunk) for chunk in chunks], self.hinted),
-                batch_size=1,
-            )
-            own = {name: values[0] for name, values in fitted.take([0]).items()}
-            # Principal axes are unique only up to sign, so every process uses the first one's.
-            self._calibration = self.cluster.gather(own)[0]
-        digest = hashlib.sha256(b"".join(each.tobytes() for each in self._calibration.values()))
-        rows = cached_rows(
-            "teacher targets",
-            self._identity() | {"calibration": digest.hexdigest(), "measured": measured},
-            keys,
-            lambda positions: self._compact(self._teach(read(positions), measured, self.scale)),
-            batch_size=batch_size,
-            shard=self.cluster.shard,
-            deadline=deadline,
+    def targets(sample: Sample, outputs: Named) -> Targets:
+        measured, depth = sample.depth, np.nan_to_num(outputs["depth"], posinf=0).clip(0)
+        known = measured is not None and bool(measured.any())
+        fit = _fit(depth, measured, card.relative) if measured is not None and known else math.nan
+        aided = needs or (
+            known and card.depth_input == "optional" and (hints_see_depth or not np.all(measured))
         )
-        row_of = np.full(len(frames), -1)
-        row_of[order[at[rows.present]]] = np.flatnonzero(rows.present)
-        return rows, row_of
+        if aided and not needs:
+            (informed,) = teacher.run([sample], names if hints_see_depth else ["depth"])
+            depth, outputs = informed["depth"], outputs | informed
+        if card.relative:
+            depth = ((depth - depth.min()) / (np.ptp(depth) or 1)).clip(_RELATIVE_FLOOR)
+        focal = sample.focal if aided else sample.focal or card.focal
+        return Targets(depth, focal, {name: outputs[name] for name in hints}, aided, fit)
 
-    def _identity(self) -> dict[str, object]:
-        distil = self.recipe.distil
-        return {
-            "teacher": self.teacher.identity,
-            "sizes": [self.size, self.grid, round(self.aspect, 3)],
-            "maps": self.hinted,
-            "settings": [distil.channels, distil.whiten, distil.hints_see_depth],
-            "precision": autocast_dtype(self.cluster.device),
-        }
+    return list(map(targets, samples, alone))
 
-    def measure_scale(self, frames: Sequence[Frame]) -> None:
-        """Calibrate for a live teacher, which has no cached targets."""
-        size = frame_size(self.size[1], self.aspect)
-        rows = (stack([fit_sample(frame.read(), size)]) for frame in frames)
-        fitted = self._calibrate([upload(row, self.cluster.device) for row in rows], hinted=())
-        self._calibration = {"scale": self.cluster.gather(fitted["scale"][0])[0]}
 
-    def _teach(self, rows: Batch, measured: bool, scale: float = 1.0) -> Batch:
-        """Targets for these rows, with `pseudo` in true metres."""
-        card, sees_depth = self.teacher.card, self.recipe.distil.hints_see_depth
-        batch = to_batch(rows, card.focal)
-        image, maps = (
-            (batch["image"], None) if "image" in batch else frozen.colour_maps(batch, self.size)
+def _fit(depth: np.ndarray, measured: np.ndarray, relative: bool) -> float:
+    measured = resize_depth(measured, (60, 80))
+    own, true = cv2.resize(depth, (80, 60))[measured > 0], measured[measured > 0]
+    if not relative:
+        return float(np.median(own / true))
+    return float(np.corrcoef(own, 1 / true)[0, 1]) if own.std() and true.std() else math.nan
+
+
+@dataclass(frozen=True, slots=True)
+class TaughtFrame(Frame):
+    """A picture whose depth is a teacher's, to validate on where nothing was measured."""
+
+    picture: Frame
+    depth: np.ndarray
+    focal: float | None
+
+    def read(self) -> Sample:
+        return Sample(self.picture.read().rgb, self.depth, self.focal)
+
+
+def agreement_data(teacher: Predictor, pictures: Sequence[Frame], name: str) -> DataSet:
+    """Plain pictures as a data set whose validation depth is the teacher's."""
+    if len(pictures) < 2:
+        raise UserError(f"{name} has {len(pictures)} usable pictures; training needs at least 2.")
+    say("With no measured depth, validation measures agreement with the teacher.")
+    train, held = carve_validation(pictures)
+    samples = (
+        (frame, frame.read_reduced(2 * max(teacher.card.size))) for frame in spread(held, 100)
+    )
+    val = []
+    for frame, (depth, focal, *_) in teacher.over(samples, partial(teach, teacher)):
+        small = resize_depth(
+            depth, frame_size(min(320, depth.shape[1]), depth.shape[1] / len(depth))
         )
-        given = batch["depth"] if measured or card.depth_input == "required" else None
-        targets = self.teacher.teach(
-            image, given, hints_see_depth=sees_depth, scale=scale, maps=maps
-        )
-        factor = 1 if card.relative else camera_factor(rows, card.focal)
-        return targets | {"pseudo": targets["pseudo"] * factor}
-
-    def _calibrate(self, chunks: Sequence[Batch], hinted: Sequence[str]) -> Arrays:
-        """Each hinted map's principal axes, and the teacher's scale against measured depth."""
-        samples: dict[str, list[Tensor]] = {name: [] for name in hinted}
-        ratios = []
-        for rows in chunks:
-            targets = self._teach(rows, self.recipe.distil.hints_see_depth)
-            for name, cells in samples.items():
-                cells.append(self._coarse(targets[name], 4).permute(0, 2, 3, 1).flatten(0, 2).cpu())
-            depth = rows["depth"][:, None].float()
-            ratio = resize(targets["pseudo"], depth.shape[2:]) / depth.masked_fill(
-                depth == 0, np.nan
-            )
-            ratios.append(ratio.flatten(1).cpu().nanmedian(1).values)
-        scale = torch.cat(ratios).nanmedian().nan_to_num(1.0)
-        fitted = {"scale": torch.ones(()) if self.teacher.card.relative or scale <= 0 else scale}
-        distil = self.recipe.distil
-        for name, cells in samples.items():
-            mean, axes = principal_axes(torch.cat(cells), distil.channels, distil.whiten)
-            fitted |= {f"{name}_mean": mean, f"{name}_axes": axes}
-        return {name: values.numpy()[None] for name, values in fitted.items()}
-
-    def _compact(self, targets: Batch) -> Arrays:
-        assert self._calibration is not None
-        fitted = upload({k: v for k, v in self._calibration.items() if v.ndim}, self.cluster.device)
-        rows = {"pseudo": self._coarse(targets["pseudo"], 2).clamp_max(6e4)}
-        for name in self.hinted:
-            cells = self._coarse(targets[name], 4).permute(0, 2, 3, 1) - fitted[f"{name}_mean"]
-            rows[name] = (cells @ fitted[f"{name}_axes"]).permute(0, 3, 1, 2)
-        return to_arrays(rows)
-
-    def _coarse(self, values: Tensor, stride: int) -> Tensor:
-        """No finer than `grid` at this stride."""
-        size = [-(-side // stride) for side in self.grid]
-        return regrid(values, size) if values.shape[3] > size[1] else values
-
-
-def principal_axes(cells: Tensor, count: int, whiten: float) -> tuple[Tensor, Tensor]:
-    """The mean of (N, C) cells, and a (C, count) projection after which their mean square is 1."""
-    mean = cells.mean(0)
-    centred = cells - mean
-    variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(cells))
-    variances, axes = variances.flip(0)[:count].clamp_min(0), axes.flip(1)[:, :count]
-    # The floor keeps dead channels from being blown up into noise.
-    gains = (variances + 1e-4 * variances[0] + 1e-12) ** (-whiten / 2)
-    gains /= (variances * gains**2).mean().sqrt().clamp_min(1e-6)
-    return mean, (axes * gains).float().contiguous()
+        val.append(TaughtFrame(frame.name, frame.scene, frame, small, focal))
+    return DataSet(
+        name, {"train": train, "val": val}, model_labelled=True, relative=teacher.card.relative
+    )

@@ -25,7 +25,6 @@ def aligned(
     truth: np.ndarray,
     valid: np.ndarray,
     align: str,
-    *,
     relative_model: bool,
     relative_truth: bool,
     farthest: float | None = None,
@@ -46,9 +45,9 @@ def aligned(
 
 
 def _line_fit(source: np.ndarray, target: np.ndarray) -> tuple[float, float]:
-    """Least-squares scale and shift. A constant source explains nothing, so it gets the mean."""
+    """Least-squares scale and shift. A constant or reversed source gets the mean."""
     mean = source.mean(dtype=np.float64)
     centred = source - mean
     spread = np.square(centred).sum()
-    scale = (centred * target).sum() / spread if spread > 0 else 0.0
+    scale = max((centred * target).sum() / spread, 0) if spread > 0 else 0.0
     return float(scale), float(target.mean(dtype=np.float64) - scale * mean)

@@ -72,7 +72,6 @@ class Assessment:
 def assess(
     predictor: Predictor,
     selections: Sequence[Selection],
-    *,
     depth_input: DepthInput | None = None,
     align: str | None = None,
     mirror: bool = False,

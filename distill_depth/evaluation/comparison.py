@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from distill_depth.config.recipes import load_recipe
 from distill_depth.data.frames import groups
 from distill_depth.data.opening import open_data
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import Assessment, ScoredFrame, assess, select
 from distill_depth.evaluation.gain import paired_gain, verdict
-from distill_depth.evaluation.scoring import given_depth
+from distill_depth.evaluation.scoring import ReadFrame, given_depth
 from distill_depth.evaluation.timing import time_side_by_side
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.predictor import Predictor
-from distill_depth.runs import CONFIG, Run, RunRecord
+from distill_depth.io.folders import PathLike
+from distill_depth.runs import Run
 
 TIMING_SECONDS = 0.3
 
@@ -25,24 +25,23 @@ TIMING_SECONDS = 0.3
 @dataclass
 class Entry:
     name: str
-    run: RunRecord | None
+    run: Run | None
     predictor: Predictor
     assessment: Assessment
 
     @property
     def kind(self) -> str | None:
-        return self.run.facts.get("kind") if self.run else None
+        return self.run.record.get("kind") if self.run else None
 
 
 def costs(entries: Sequence[Entry]) -> list[dict[str, Any]]:
     """Size, and the median time from one scored picture to its depth."""
     frame = entries[0].assessment.frames[0].frame
-    sample = frame.read()
-    assert sample.depth is not None
+    read = ReadFrame(frame.name, frame.read())
     calls = {}
     for entry in entries:
-        depth = given_depth(sample.depth, entry.assessment.result["depth_input"], frame.name)
-        calls[entry.name] = partial(entry.predictor.predict_frame, frame.name, sample, depth)
+        depth = given_depth(read, entry.assessment.result["depth_input"])
+        calls[entry.name] = partial(entry.predictor.run, [read.sample._replace(depth=depth)])
     times = time_side_by_side(calls, TIMING_SECONDS)
     unknown = {"parameters": None, "macs": None}
     return [
@@ -65,10 +64,10 @@ def gains(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
             )
             yield row | {"verdict": "no-control", "summary": f"No gain is claimed: {reason}."}
             continue
-        linked = run.control and run.control.resolve()
+        linked = run.control and run.control.path.resolve()
         control, record = min(
             plain,
-            key=lambda pair: (pair[1].folder.resolve() != linked, len(run.differences(pair[1]))),
+            key=lambda pair: (pair[1].path.resolve() != linked, len(run.differences(pair[1]))),
         )
         row["control"] = control.name
         if differences := run.differences(record):
@@ -93,10 +92,10 @@ def _groups(frames: Sequence[ScoredFrame]) -> list[int]:
 
 
 def compare(
-    runs: Model | Sequence[Model],
+    runs: Any,
     data: Any,
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     split: str | None = None,
     protocol: str | None = None,
     align: str | None = None,
@@ -107,7 +106,7 @@ def compare(
 
     A student's linked control joins by itself. `out` is an HTML file for the full report.
     """
-    models = _with_controls([runs] if isinstance(runs, str | os.PathLike | Predictor) else runs)
+    models = _with_controls(list(runs) if type(runs) in (list, tuple) else [runs])
     if not models:
         raise UserError("Give at least one run to compare.")
     selections = select(open_data(data, depth_scale), split, protocol)
@@ -118,16 +117,11 @@ def compare(
         page.parent.mkdir(parents=True, exist_ok=True)
 
     # Loading them all first finds a bad one before any time is spent on scoring.
-    predictors = {name: load(model, device) for name, model in models.items()}
-    entries = [
-        Entry(
-            name,
-            _record(model),
-            predictors[name],
-            assess(predictors[name], selections, align=align),
-        )
-        for name, model in models.items()
-    ]
+    predictors = [load(model, device) for model in models.values()]
+    entries = []
+    for (name, model), predictor in zip(models.items(), predictors, strict=True):
+        run = Run(model) if isinstance(model, str | os.PathLike) and Run(model).record else None
+        entries.append(Entry(name, run, predictor, assess(predictor, selections, align=align)))
     first = entries[0].assessment.result
     result = {key: first[key] for key in ("data", "split", "protocol", "images")} | {
         "runs": [
@@ -148,8 +142,8 @@ def _with_controls(models: Sequence[Model]) -> dict[str, Model]:
     """The models by name, each once, and after each student the control that it links to."""
     found: dict[object, tuple[str, Model]] = {}
     for number, model in enumerate(models, 1):
-        if isinstance(model, Predictor):
-            found[model] = (f"model {number}", model)
+        if not isinstance(model, str | os.PathLike):
+            found[id(model)] = (f"model {number}", model)
             continue
         found.setdefault(Path(model).expanduser().resolve(), (os.fspath(model), model))
         if (control := Run(model).control) and control.has_weights:
@@ -158,12 +152,3 @@ def _with_controls(models: Sequence[Model]) -> dict[str, Model]:
     short = [Path(name).name if not name.startswith("hf:") else name for name in names]
     chosen = short if all(short) and len(set(short)) == len(short) else names
     return {name: model for name, (_, model) in zip(chosen, found.values(), strict=True)}
-
-
-def _record(model: Model) -> RunRecord | None:
-    """None for anything but a run folder."""
-    if isinstance(model, Predictor) or not (run := Run(model)).record:
-        return None
-    settings = load_recipe(run.path / CONFIG).model_dump(mode="json")
-    control = run.control.path if run.control else None
-    return RunRecord(run.path, run.record, settings, run.history(), control)

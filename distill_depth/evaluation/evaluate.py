@@ -1,7 +1,6 @@
 """Score a model, or a folder of predictions, against measured depth."""
 
 import csv
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from distill_depth.evaluation.metrics import METRICS
 from distill_depth.evaluation.scoring import DepthInput
 from distill_depth.inference.backends.stored import StoredPredictions
 from distill_depth.inference.loading import Model, load
+from distill_depth.io.folders import PathLike
 from distill_depth.io.outputs import replacing
 
 
@@ -20,14 +20,14 @@ def evaluate(
     model: Model | None = None,
     data: Any = None,
     *,
-    predictions: str | os.PathLike[str] | None = None,
+    predictions: PathLike | None = None,
     split: str | None = None,
     protocol: str | None = None,
     depth_input: DepthInput | None = None,
     align: str | None = None,
     mirror: bool = False,
     bands: Sequence[float] | None = None,
-    csv: str | os.PathLike[str] | None = None,
+    csv: PathLike | None = None,
     depth_scale: float | None = None,
     device: str | None = None,
     runtime: str | None = None,
@@ -51,14 +51,7 @@ def evaluate(
         prepare_table(table)
     if model is None:
         model = StoredPredictions(Path(predictions or "").expanduser())
-    assessment = assess(
-        load(model, device, runtime),
-        selections,
-        depth_input=depth_input,
-        align=align,
-        mirror=mirror,
-        bands=bands,
-    )
+    assessment = assess(load(model, device, runtime), selections, depth_input, align, mirror, bands)
     if table:
         write_table(table, assessment.frames)
     return assessment.result

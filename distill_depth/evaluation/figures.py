@@ -11,10 +11,11 @@ import numpy as np
 
 from distill_depth.data.frames import Frame, spread
 from distill_depth.evaluation.alignment import aligned, choose_alignment
-from distill_depth.evaluation.scoring import DepthInput, predict_truth, scored_truth
+from distill_depth.evaluation.scoring import DepthInput, ReadFrame, predict_truth, scored_truth
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.colours import colourise
 from distill_depth.io.outputs import replacing
+from distill_depth.io.pictures import write_picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,19 +48,12 @@ def frame_tiles(
 ) -> Tiles:
     sample = frame.read()
     relative = predictor.card.relative
-    (prediction,) = predict_truth(predictor, [(frame.name, sample)], depth_input)
+    ((_, prediction),) = predict_truth(predictor, [ReadFrame(frame.name, sample)], depth_input)
     truth = np.zeros_like(prediction)
     if sample.depth is not None and sample.depth.any():
         truth = scored_truth(sample.depth, relative_truth)
         align = choose_alignment(align, relative, relative_truth)
-        prediction = aligned(
-            prediction,
-            truth,
-            truth > 0,
-            align,
-            relative_model=relative,
-            relative_truth=relative_truth,
-        )
+        prediction = aligned(prediction, truth, truth > 0, align, relative, relative_truth)
         relative = relative_truth
     low, high = np.percentile(truth[truth > 0] if truth.any() else prediction, (1, 99)).tolist()
     near, far = (high, low) if relative else (low, high)
@@ -78,11 +72,6 @@ def frame_tiles(
         cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO)[..., ::-1],
         "relative" if relative else f"red {near:.1f} m, blue {far:.1f} m",
     )
-
-
-def jpeg(rgb: np.ndarray) -> bytes:
-    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes()
 
 
 def save_sheet(
@@ -104,8 +93,7 @@ def save_sheet(
             f"error (black 0, yellow {BRIGHTEST_ERROR:.0%})",
         )
         rows.append(np.hstack(list(map(_captioned, tiles[:4], captions))))
-    with replacing(Path(path)) as scratch:
-        scratch.write_bytes(jpeg(np.vstack(rows)))
+    write_picture(path, np.vstack(rows))
 
 
 def save_curves(path: Path, history: History) -> None:

@@ -14,7 +14,8 @@ import numpy as np
 from distill_depth.evaluation import figures, tables
 from distill_depth.evaluation.comparison import Entry
 from distill_depth.evaluation.gain import GAIN_METRICS
-from distill_depth.io.outputs import replacing
+from distill_depth.io.outputs import write_file
+from distill_depth.io.pictures import encode_picture
 
 SHOWN_FRAMES = 4
 
@@ -37,8 +38,7 @@ def write_report(path: Path, result: dict[str, Any], entries: Sequence[Entry]) -
         typical=[_strip(entries, at) for at in evenly],
         worst=[_strip(entries, at) for at in by_error[:SHOWN_FRAMES]],
     )
-    with replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
+    write_file(path, page)
 
 
 def _strip(entries: Sequence[Entry], position: int) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def _strip(entries: Sequence[Entry], position: int) -> dict[str, Any]:
 
 
 def _curves(entries: Sequence[Entry]) -> str | None:
-    histories = {entry.name: entry.run.history for entry in entries if entry.run}
+    histories = {entry.name: entry.run.history() for entry in entries if entry.run}
     if not any(histories.values()):
         return None
     picture = io.BytesIO()
@@ -66,7 +66,7 @@ def _curves(entries: Sequence[Entry]) -> str | None:
 
 
 def _picture(rgb: np.ndarray) -> str:
-    return _embedded("jpeg", figures.jpeg(rgb))
+    return _embedded("jpeg", encode_picture(rgb, ".jpg"))
 
 
 def _embedded(kind: str, content: bytes) -> str:

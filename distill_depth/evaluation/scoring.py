@@ -2,21 +2,23 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
+from distill_depth.data.cache.pictures import view_of
 from distill_depth.data.frames import DataSet, Frame, Sample
 from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import aligned, choose_alignment
 from distill_depth.evaluation.metrics import METRICS, depth_metrics
 from distill_depth.evaluation.protocols import PROTOCOLS
-from distill_depth.inference.predictor import Predictor
-from distill_depth.io.threads import batched_alike, prefetched
+from distill_depth.inference.predictor import Named, Predictor
+from distill_depth.io.threads import prefetched
 
 DepthInput = str | int
 """The measured depth that a model is given: "none", "all", or a number of random points."""
@@ -33,11 +35,9 @@ class FrameScore(NamedTuple):
     """The same for each distance band, or None where the frame has no pixel in it."""
 
 
-class _Scorable(NamedTuple):
+class ReadFrame(NamedTuple):
     name: str
     sample: Sample
-    truth: np.ndarray
-    valid: np.ndarray
 
 
 def protocol_name(dataset: DataSet, asked: str | None = None) -> str:
@@ -60,35 +60,52 @@ def score_frames(
     align = choose_alignment(align, predictor.card.relative, dataset.relative)
     farthest = rules.max_depth if math.isfinite(rules.max_depth) else dataset.max_depth
 
-    def scorable() -> Iterator[_Scorable]:
-        for frame in frames:
-            sample = frame.read()
-            if sample.depth is not None:
-                truth = rules.crop(scored_truth(sample.depth, dataset.relative))
-                valid = (truth > rules.min_depth) & (truth < rules.max_depth)
-                if valid.any():
-                    yield _Scorable(frame.name, sample, truth, valid)
-
-    most = predictor.best_batch if depth_input == "none" else 1
-    batches = batched_alike(scorable(), most, lambda one: (one.sample.rgb.shape, one.sample.focal))
-    scores = []
+    read = (ReadFrame(frame.name, frame.read()) for frame in frames)
     # A live Dataset may draw random numbers, which another thread would make unrepeatable.
-    for batch in batches if dataset.live else prefetched(batches, ahead=1):
-        named = [(one.name, one.sample) for one in batch]
-        predictions = predict_truth(predictor, named, depth_input, mirror)
-        for (name, _, truth, valid), prediction in zip(batch, predictions, strict=True):
-            fitted = aligned(
-                rules.crop(prediction),
-                truth,
-                valid,
-                align,
-                relative_model=predictor.card.relative,
-                relative_truth=dataset.relative,
-                farthest=farthest,
-            )
+    read = (
+        each
+        for each in (read if dataset.live else prefetched(read, 8))
+        if each.sample.depth is not None
+    )
+    scores = []
+    for (name, sample), prediction in predict_truth(predictor, read, depth_input, mirror):
+        assert sample.depth is not None
+        truth = rules.crop(scored_truth(sample.depth, dataset.relative))
+        if (valid := (truth > rules.min_depth) & (truth < rules.max_depth)).any():
+            kinds = predictor.card.relative, dataset.relative
+            fitted = aligned(rules.crop(prediction), truth, valid, align, *kinds, farthest)
             clamped = fitted[valid].clip(rules.min_depth, min(rules.max_depth, FARTHEST))
             scores.append(_score(name, clamped, truth[valid], bands))
     return scores
+
+
+def metrics(prediction: ArrayLike, truth: ArrayLike, protocol: str = "full") -> dict[str, float]:
+    """The scores of `evaluate` for a map (H, W) of metres, or their means over a stack of them.
+
+    Truth that is 0 or not finite is a hole. The prediction is resized to the truth.
+    """
+    predictions, truths = (np.asarray(each, np.float32) for each in (prediction, truth))
+    if (
+        min(predictions.ndim, truths.ndim) < 2
+        or predictions[..., 0, 0].size != truths[..., 0, 0].size
+    ):
+        raise UserError(
+            f"Give (H, W) maps or equal stacks, not {predictions.shape} and {truths.shape}."
+        )
+    rules, scores = PROTOCOLS[protocol], []
+    for own, true in zip(
+        *(x.reshape(-1, *x.shape[-2:]) for x in (predictions, truths)), strict=True
+    ):
+        own, true = rules.crop(_on_grid(own, true)), rules.crop(true)
+        if (valid := (true > rules.min_depth) & (true < rules.max_depth)).any():
+            scores.append(
+                _score(
+                    "",
+                    own[valid].clip(rules.min_depth, min(rules.max_depth, FARTHEST)),
+                    true[valid],
+                )
+            )
+    return summarise(scores)
 
 
 def summarise(scores: Sequence[FrameScore]) -> dict[str, float]:
@@ -104,36 +121,34 @@ def scored_truth(depth: np.ndarray, relative: bool) -> np.ndarray:
 
 def predict_truth(
     predictor: Predictor,
-    batch: Sequence[tuple[str, Sample]],
+    frames: Iterable[ReadFrame],
     depth_input: DepthInput = "none",
     mirror: bool = False,
-) -> Iterator[np.ndarray]:
-    """Each named sample's prediction on the grid of its depth, which is never resized itself.
+) -> Iterator[tuple[ReadFrame, np.ndarray]]:
+    """Each frame's prediction on the grid of its depth, which is never resized itself."""
 
-    Several samples must share a camera, and get no depth input.
-    """
-    name, first = batch[0]
-    given = None if first.depth is None else given_depth(first.depth, depth_input, name)
+    def both_ways(samples: Sequence[Sample]) -> list[Named]:
+        mirrored = predictor.run([view_of(sample, 1, 0, 0, mirrored=True) for sample in samples])
+        pairs = zip(predictor.run(samples), mirrored, strict=True)
+        return [{"depth": (one["depth"] + other["depth"][:, ::-1]) / 2} for one, other in pairs]
 
-    def predict(turn: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
-        if len(batch) > 1:
-            return map(turn, predictor.predict_batch([turn(s.rgb) for _, s in batch], first.focal))
-        turned = first._replace(rgb=turn(first.rgb))
-        prediction = predictor.predict_frame(name, turned, None if given is None else turn(given))
-        return map(turn, [prediction])
-
-    predictions = predict(np.asarray)
-    if mirror:
-        predictions = ((a + b) / 2 for a, b in zip(predictions, predict(np.fliplr), strict=True))
-    for (_, (_, truth, _)), prediction in zip(batch, predictions, strict=True):
-        if not math.isfinite(prediction.sum()):
-            prediction = np.nan_to_num(prediction, nan=0, posinf=FARTHEST, neginf=0)
-        yield prediction if truth is None else cv2.resize(prediction, truth.shape[::-1])
+    inputs = (
+        (frame, frame.sample._replace(depth=given_depth(frame, depth_input))) for frame in frames
+    )
+    for frame, outputs in predictor.over(inputs, both_ways if mirror else None):
+        yield frame, _on_grid(outputs["depth"], frame.sample.depth)
 
 
-def given_depth(truth: np.ndarray, depth_input: DepthInput, name: str) -> np.ndarray | None:
+def _on_grid(prediction: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
+    if not math.isfinite(prediction.sum()):
+        prediction = np.nan_to_num(prediction, nan=0, posinf=FARTHEST, neginf=0)
+    return prediction if truth is None else cv2.resize(prediction, truth.shape[::-1])
+
+
+def given_depth(frame: ReadFrame, depth_input: DepthInput) -> np.ndarray | None:
     """A frame's depth input. Its points depend only on its name, so all models get the same."""
-    if depth_input == "none":
+    name, (_, truth, _) = frame
+    if depth_input == "none" or truth is None:
         return None
     if depth_input == "all":
         return truth

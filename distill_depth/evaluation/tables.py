@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-Rows = list[list[str]]
+Cells = list[list[str]]
 """The headings, then the cells."""
 
 HEADINGS = {
@@ -34,18 +34,18 @@ def pair(gain: Result) -> str:
     return " against ".join(filter(None, (gain["student"], gain["control"])))
 
 
-def metric_rows(result: Result) -> Rows:
+def metric_rows(result: Result) -> Cells:
     return [list(HEADINGS.values()), _cells(result, list(HEADINGS))]
 
 
-def band_rows(result: Result) -> Rows:
+def band_rows(result: Result) -> Cells:
     rows = [["distance", "pixels", "frames", *_headings(MAIN_METRICS)]]
     for band in result["bands"]:
         rows.append([_span(band), f"{band['share']:.1%}", str(band["images"]), *_cells(band)])
     return rows
 
 
-def part_rows(result: Result) -> Rows:
+def part_rows(result: Result) -> Cells:
     keys = ("data", "split", "protocol", "images")
     return [
         ["data", "split", "protocol", "frames", *_headings(MAIN_METRICS)],
@@ -53,7 +53,7 @@ def part_rows(result: Result) -> Rows:
     ]
 
 
-def run_rows(runs: Sequence[Result], metrics: Sequence[str] = MAIN_METRICS) -> Rows:
+def run_rows(runs: Sequence[Result], metrics: Sequence[str] = MAIN_METRICS) -> Cells:
     return [
         ["run", *_headings(metrics), "M params", "GMAC", "ms"],
         *(
@@ -69,7 +69,7 @@ def run_rows(runs: Sequence[Result], metrics: Sequence[str] = MAIN_METRICS) -> R
     ]
 
 
-def run_band_rows(runs: Sequence[Result]) -> Rows:
+def run_band_rows(runs: Sequence[Result]) -> Cells:
     return [
         ["run", *map(_span, runs[0]["bands"])],
         ["share of pixels", *(f"{band['share']:.1%}" for band in runs[0]["bands"])],

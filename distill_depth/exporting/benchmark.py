@@ -15,11 +15,12 @@ from distill_depth.evaluation.timing import FRAME_SIZE, resident_megabytes, time
 from distill_depth.inference.backends.exported import ExportedPredictor
 from distill_depth.inference.backends.runtimes import RUNTIMES, installed_runtimes
 from distill_depth.inference.loading import is_export, load
+from distill_depth.io.folders import PathLike
 from distill_depth.io.threads import core_count
 
 
 def benchmark(
-    model: str | os.PathLike[str],
+    model: PathLike,
     *,
     runtimes: Sequence[str] = (),
     seconds: float = 2.0,

@@ -1,6 +1,5 @@
 """From a run folder to one ONNX file."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,13 +25,15 @@ from distill_depth.evaluation.scoring import score_frames, summarise
 from distill_depth.exporting.graph import OPSET, Deployed, describe, to_onnx
 from distill_depth.exporting.int8 import quantise
 from distill_depth.inference.backends.exported import ExportedPredictor, ExportNotes
-from distill_depth.inference.backends.network import TorchPredictor, example_inputs
+from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.inference.backends.runtimes import installed_runtimes, open_session
 from distill_depth.inference.loading import Model, is_export, load
+from distill_depth.io.folders import PathLike
 from distill_depth.io.outputs import replacing
 from distill_depth.io.pictures import check_pixels
 from distill_depth.models.optimising import (
     TOLERANCE,
+    example_inputs,
     fold_batch_norm,
     network_cost,
     relative_difference,
@@ -46,7 +47,7 @@ SCORED_FRAMES = 300
 
 def export(
     model: Model,
-    out: str | os.PathLike[str],
+    out: PathLike,
     *,
     size: tuple[int, int] | str | None = None,
     fov: float | None = None,
@@ -91,9 +92,9 @@ def export(
     return {"file": out, "file_bytes": out.stat().st_size, **facts, **report}
 
 
-def _exportable(model: Model) -> TorchPredictor:
+def _exportable(model: Model) -> NetworkPredictor:
     source = load(model, "cpu")
-    if not isinstance(source, TorchPredictor) or source.device.type != "cpu":
+    if not isinstance(source, NetworkPredictor) or source.device.type != "cpu":
         raise UserError(f"Only a run folder or checkpoint can be exported, not {model}.")
     if source.card.depth_input == "required":
         raise UserError(

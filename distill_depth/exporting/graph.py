@@ -1,8 +1,6 @@
 """From a torch network to one self-contained ONNX graph: bytes in, metres out."""
 
 import json
-import logging
-import warnings
 from collections.abc import Sequence
 
 import onnx
@@ -15,6 +13,7 @@ from distill_depth.camera import fov_from_focal
 from distill_depth.errors import UserError
 from distill_depth.inference.backends.exported import METADATA_KEY, ExportNotes
 from distill_depth.models.resampling import enlarge, shrink
+from distill_depth.progress import hushing
 
 OPSET = 18
 
@@ -39,10 +38,8 @@ def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProt
     """Trace at `picture_size`, which is the graph's only size if `deployed` is static."""
     example = torch.zeros(1 if deployed.static else 2, *picture_size, 3, dtype=torch.uint8)
     free = None if deployed.static else ({0: "batch", 1: "height", 2: "width"},)
-    # The exporter's remarks are about its own insides.
-    logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with hushing("torch.onnx"), hushing("onnxscript"), hushing("onnx_ir"):
             program = torch.onnx.export(
                 deployed.eval(),
                 (example,),
@@ -55,8 +52,6 @@ def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProt
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(f"This network cannot be written as ONNX: {cause}") from error
-    finally:
-        logging.disable(logging.NOTSET)
     assert program is not None
     model = program.model_proto
     graph = model.graph

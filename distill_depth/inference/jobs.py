@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 
 from distill_depth.errors import UserError
 from distill_depth.inference.backends.stored import read_journal
-from distill_depth.io.folders import is_stray, list_files, natural_order, without_suffix
+from distill_depth.io.folders import PathLike, is_stray, list_files, natural_order, without_suffix
 from distill_depth.io.pictures import PICTURE_SUFFIXES
 from distill_depth.io.video import VIDEO_SUFFIXES
 
-Input = str | os.PathLike[str] | int
+Input = PathLike | int
 _SUFFIXES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
 
 

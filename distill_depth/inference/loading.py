@@ -2,43 +2,46 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, Union
 
 from distill_depth.errors import UserError
 from distill_depth.inference.predictor import Predictor
+from distill_depth.io.folders import PathLike
 
-Model = str | os.PathLike[str] | Predictor
+if TYPE_CHECKING:
+    from distill_depth.models.checkpoint import Checkpoint
+    from distill_depth.models.network import DepthNetwork
+
+Model = Union[PathLike, Predictor, "Checkpoint", "DepthNetwork"]
 
 
 def is_export(model: Model) -> bool:
-    return not isinstance(model, Predictor) and Path(model).suffix.lower() == ".onnx"
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".onnx"
 
 
-def load(model: Model, device: str | None = None, runtime: str | None = None) -> Predictor:
-    """Open a run folder, a checkpoint, an exported .onnx file or `hf:NAME_OR_FOLDER`.
+def load(
+    model: Model, device: str | None = None, runtime: str | None = None, *, teaching: bool = False
+) -> Predictor:
+    """Open a run folder, a checkpoint, an .onnx file, `hf:NAME_OR_FOLDER` or a network in memory.
 
-    `runtime` is "onnxruntime" (the default) or "openvino", for an exported file.
+    `runtime` is "onnxruntime" (the default) or "openvino", for an exported file. `teaching` trades
+    the last digits for speed, with 16-bit arithmetic where the device has it.
     """
     if isinstance(model, Predictor):
         return model
-    name = os.fspath(model)
-    path = Path(name).expanduser()
-    if not name.startswith("hf:") and not path.exists():
+    name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+    if name is not None and not name.startswith("hf:") and not Path(name).expanduser().exists():
         raise UserError(f"There is no model at {name}. Give a run folder, checkpoint or .onnx.")
-    if is_export(path):
+    if name and is_export(name):
         from distill_depth.inference.backends.exported import ExportedPredictor
 
-        return ExportedPredictor(path, runtime, device)
+        return ExportedPredictor(Path(name).expanduser(), runtime, None if teaching else device)
     if runtime not in (None, "torch"):
-        raise UserError(f"The runtime '{runtime}' is for .onnx files. Export {name} first.")
-    if name.startswith("hf:"):
-        from distill_depth.inference.backends.published import HuggingFacePredictor
+        raise UserError(f"The runtime '{runtime}' is for .onnx files. Export the model first.")
+    if name and name.startswith("hf:"):
+        from distill_depth.inference.backends.published import PublishedPredictor
 
-        return HuggingFacePredictor(name.removeprefix("hf:"), device)
+        return PublishedPredictor(name.removeprefix("hf:"), device)
+    from distill_depth.inference.backends.network import open_network
 
-    from distill_depth.inference.backends.network import TorchPredictor
-    from distill_depth.models.checkpoint import load_checkpoint
-
-    checkpoint = load_checkpoint(path)
-    predictor = TorchPredictor(checkpoint.network, checkpoint.card, device)
-    predictor.trained_on = checkpoint.frames
-    return predictor
+    return open_network(model, device, teaching)

@@ -22,7 +22,7 @@ from distill_depth.errors import UserError
 from distill_depth.inference.backends.stored import JOURNAL
 from distill_depth.inference.jobs import Job
 from distill_depth.io.depth_files import LARGEST_STORED, encode_png, png_scale
-from distill_depth.io.outputs import replacing
+from distill_depth.io.outputs import write_file
 from distill_depth.io.point_cloud import encode_ply, point_cloud
 
 FORMATS = ("png", "npy", "ply")
@@ -95,11 +95,7 @@ class OutputFolder:
         else:
             assert camera.intrinsics is not None
             content = encode_ply(point_cloud(rgb, depth, camera.intrinsics))
-        self.save(f"{stem}.{kind}", content)
-
-    def save(self, name: str, content: bytes) -> None:
-        with replacing(self.path / name) as scratch:
-            scratch.write_bytes(content)
+        write_file(self.path / f"{stem}.{kind}", content)
 
     def _png_scale(self, depth: np.ndarray, camera: Camera) -> float:
         largest = float(depth.max())

@@ -3,28 +3,28 @@
 import itertools
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import cv2
 import numpy as np
 
 from distill_depth.camera import fov_from_focal, stated_focal
+from distill_depth.data.frames import Sample
 from distill_depth.errors import UserError, unknown_name
 from distill_depth.inference.jobs import Input, Job, plan_jobs
 from distill_depth.inference.loading import Model, load
-from distill_depth.inference.outputs import FORMATS, Camera, OutputFolder
+from distill_depth.inference.outputs import FORMATS, OutputFolder
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.colours import Preview, typical_range
-from distill_depth.io.pictures import decode_picture, read_header
+from distill_depth.io.folders import PathLike
+from distill_depth.io.pictures import decode_picture, read_header, write_picture
 from distill_depth.io.threads import (
-    affordable,
-    batched,
-    batched_alike,
-    core_count,
     in_background,
+    in_threads,
     prefetched,
 )
 from distill_depth.progress import counting, say
@@ -33,7 +33,7 @@ from distill_depth.progress import counting, say
 def predict(
     model: Model,
     inputs: Input | Sequence[Input],
-    out: str | os.PathLike[str],
+    out: PathLike,
     *,
     format: str | Sequence[str] = (),
     fov: float | None = None,
@@ -104,64 +104,45 @@ def _explain(folder: OutputFolder) -> None:
         say(f"For this range the PNGs are in steps of {steps} mm. Each states its depth_scale.")
 
 
-class _Picture(NamedTuple):
-    job: Job
-    camera: Camera
-    rgb: np.ndarray
-
-
 def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder) -> dict[str, str]:
     """Returns what went wrong, by input."""
     failed: dict[str, str] = {}
 
-    def read(job: Job) -> _Picture:
+    def read(job: Job) -> tuple[Any, Sample]:
         header = read_header(str(job.source))
         rgb = decode_picture(str(job.source), header)
-        return _Picture(job, folder.camera_for(job, rgb.shape, header.focal), rgb)
+        camera = folder.camera_for(job, rgb.shape, header.focal)
+        return (job, camera, rgb), Sample(rgb, None, camera.focal)
 
     def fail(job: Job, error: UserError) -> None:
-        failed[job.origin] = str(error)
-        say(str(error))
+        named = str(job.source) in str(error)
+        failed[job.origin] = str(error) if named else f"{job.origin}: {error}"
+        say(failed[job.origin])
         advance(1)
 
-    def readable() -> Iterator[_Picture]:
-        for job, reading in zip(jobs, in_background(read, jobs, threads, threads), strict=True):
-            try:
-                yield reading.result()
-            except UserError as error:
-                fail(job, error)
-
-    def predict(batch: Sequence[_Picture]) -> Iterator[tuple[_Picture, np.ndarray]]:
-        job, camera, _ = batch[0]
-        try:
-            depths = _predict(predictor, job, [picture.rgb for picture in batch], camera)
-        except UserError as error:
-            if len(batch) == 1:
-                fail(job, error)
-            else:  # one bad picture must not take its neighbours with it
-                yield from (pair for picture in batch for pair in predict([picture]))
-        else:
-            yield from zip(batch, depths, strict=True)
-            advance(len(batch))
-
-    def write(predicted: tuple[_Picture, np.ndarray]) -> None:
+    def write(predicted: tuple[Any, np.ndarray]) -> None:
         (job, camera, rgb), depth = predicted
         folder.begin(job, camera)
         for kind in job.formats or ["png"]:
             folder.save_depth(job.stem, kind, rgb, depth, camera)
-        preview = Preview(*typical_range(depth), depth.shape[1], folder.card.relative)(depth)
-        bgr = cv2.cvtColor(preview, cv2.COLOR_RGB2BGR)
-        folder.save(job.preview, cv2.imencode(".jpg", bgr)[1].tobytes())
+        preview = Preview(*typical_range(depth), depth.shape[1], folder.card.relative)
+        write_picture(folder.path / job.preview, preview(depth))
+        advance(1)
 
-    threads = min(core_count(), 4)
-    batches = batched_alike(
-        readable(), predictor.best_batch, lambda picture: (picture.rgb.shape, picture.camera.focal)
-    )
     with counting("Predicting", len(jobs)) as advance:
-        predicted = itertools.chain.from_iterable(map(predict, batches))
-        for writing in in_background(write, predicted, threads, threads):
-            writing.result()
+        pictures = in_threads(read, jobs, fail)
+        predicted = predictor.over(
+            pictures, partial(_depths, predictor), lambda key, error: fail(key[0], error)
+        )
+        deque(in_threads(write, predicted), 0)
     return failed
+
+
+def _depths(predictor: Predictor, samples: Sequence[Sample]) -> list[np.ndarray]:
+    depths = [outputs["depth"] for outputs in predictor.run(samples)]
+    if not all(np.isfinite(depth.max()) for depth in depths):
+        raise UserError("The model's output is not finite.")
+    return depths
 
 
 def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int | None) -> int:
@@ -179,7 +160,7 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
         start, first = next(frames)
         camera = folder.camera_for(job, first.shape)
         scale = folder.expected_range(camera) or typical_range(
-            _predict(predictor, job, [first], camera)[0]
+            predictor.predict(first, focal=camera.focal)
         )
         preview = Preview(*scale, first.shape[1], folder.card.relative)
         folder.begin(job, camera)
@@ -191,27 +172,26 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
         advance = stack.enter_context(counting(job.stem, most or stream.count))
         written = 0
 
-        def write(frame: tuple[float, np.ndarray, np.ndarray]) -> None:
+        def write(frame: tuple[tuple[float, np.ndarray], np.ndarray]) -> None:
             nonlocal written
-            seconds, rgb, depth = frame
+            (seconds, rgb), depth = frame
             encode(seconds - start, preview(depth))
             for kind in job.formats:
                 folder.save_depth(f"{job.stem}/{written:06d}", kind, rgb, depth, camera)
             written += 1
             advance(1)
 
+        stamped = itertools.chain([(start, first)], frames)
+        samples = ((frame, Sample(frame[1], None, camera.focal)) for frame in stamped)
         # A camera's frame must not wait for the next ones.
-        size = affordable(predictor.best_batch, first.shape) if isinstance(source, Path) else 1
-
-        def predicted() -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
-            for batch in batched(itertools.chain([(start, first)], frames), size):
-                times, pictures = zip(*batch, strict=True)
-                yield from zip(
-                    times, pictures, _predict(predictor, job, pictures, camera), strict=True
-                )
-
+        parts = [samples] if isinstance(source, Path) else ([each] for each in samples)
+        predicted = (
+            pair for part in parts for pair in predictor.over(part, partial(_depths, predictor))
+        )
         try:
-            with closing(in_background(write, predicted(), ahead=size + 1)) as writings:
+            with closing(
+                in_background(write, predicted, ahead=predictor.best_batch + 1)
+            ) as writings:
                 for writing in writings:
                     writing.result()
         except (UserError, KeyboardInterrupt) as stop:
@@ -221,15 +201,3 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
             if isinstance(source, Path) or isinstance(stop, UserError):
                 raise
     return written
-
-
-def _predict(
-    predictor: Predictor, job: Job, pictures: Sequence[np.ndarray], camera: Camera
-) -> list[np.ndarray]:
-    try:
-        depths = predictor.predict_batch(pictures, camera.focal)
-    except UserError as error:
-        raise UserError(f"{job.origin}: {error}") from error
-    if not all(np.isfinite(depth.max()) for depth in depths):
-        raise UserError(f"{job.origin}: the model's output is not finite.")
-    return depths

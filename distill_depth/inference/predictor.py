@@ -1,30 +1,35 @@
 """The interface that checkpoints, exports, Hugging Face models and stored predictions share."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from distill_depth.camera import depth_factor, narrowing, stated_focal
 from distill_depth.card import ModelCard
+from distill_depth.data.frames import Sample
 from distill_depth.errors import UserError
-
-if TYPE_CHECKING:
-    from distill_depth.data.frames import Sample
+from distill_depth.io.threads import batched_alike
 
 MAX_ASPECT = 16
 """A picture's longer side may be this many times its shorter one."""
 
 
+Key = TypeVar("Key")
+Named = dict[str, np.ndarray]
+"""A model's outputs for one picture: `depth` (H, W), and inner maps (h, w, C) at their own size."""
+
+
 class Predictor(ABC):
     card: ModelCard
+    name = "a loaded model"
+    outputs: Sequence[str] = ("depth",)
+    """The names that `run` can be asked for."""
     trained_on: Sequence[str] = ()
     """Names of the training frames, where they are known."""
     best_batch = 1
-    """How many pictures `predict_batch` should get at once, for the most pictures a second."""
+    """How many pictures should run at once, for the most pictures a second."""
 
     @property
     @abstractmethod
@@ -34,10 +39,6 @@ class Predictor(ABC):
     def cost(self) -> dict[str, int]:
         """`parameters` and `macs` for one picture, if there is a network to count."""
         return {}
-
-    @abstractmethod
-    def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
-        """Depth at the picture's size; in and out, it is as the card's camera would see it."""
 
     def predict(
         self,
@@ -56,44 +57,62 @@ class Predictor(ABC):
         unknown scale and shift.
         """
         rgb = checked_picture(rgb)
-        depth = self._checked_depth(depth)
         focal = stated_focal(rgb.shape[1], focal, fov, intrinsics)
-        narrower = narrowing(self.card, rgb.shape, focal)
-        factor = self._factor(focal) / narrower
-        depth = None if depth is None else depth / factor
-        if narrower == 1:
-            prediction = self._infer(rgb, depth)
-        else:
-            prediction = self._infer_narrow(rgb, depth, narrower)
-        return prediction if factor == 1 else prediction * factor
+        return self.run([Sample(rgb, depth, focal)])[0]["depth"]
 
-    def _infer_narrow(
-        self, rgb: np.ndarray, depth: np.ndarray | None, narrower: float
-    ) -> np.ndarray:
-        """`_infer` for the middle of a view that is `narrower` times as wide as the picture."""
+    def run(self, samples: Sequence[Sample], names: Sequence[str] = ("depth",)) -> list[Named]:
+        """The named outputs for each sample. A sample's depth, if it has any, is an input."""
+        results: list[Named] = []
+        checked = (
+            Sample(checked_picture(rgb), self._checked_depth(depth), focal)
+            for rgb, depth, focal in samples
+        )
+        for batch in batched_alike(checked, self.best_batch, _view):
+            pictures, depths, focals = zip(*batch, strict=True)
+            given = None if depths[0] is None else np.stack(depths)
+            stacked = self._run_alike(np.stack(pictures), given, focals[0], names)
+            results += ({name: stacked[name][at] for name in names} for at in range(len(batch)))
+        return results
 
-        def widened(pixels: np.ndarray) -> np.ndarray:
-            side = round(pixels.shape[1] * (narrower - 1) / 2)
-            return np.pad(pixels, [(0, 0), (side, side), (0, 0)][: pixels.ndim], "symmetric")
+    def over(
+        self,
+        items: Iterable[tuple[Key, Sample]],
+        work: Callable[[Sequence[Sample]], Sequence[Any]] | None = None,
+        failed: Callable[[Key, UserError], None] | None = None,
+    ) -> Iterator[tuple[Key, Any]]:
+        """`run`, or `work` that calls it, over a stream. With `failed`, bad items are passed by."""
+        for batch in batched_alike(items, self.best_batch, lambda item: _view(item[1])):
+            keys, samples = zip(*batch, strict=True)
+            try:
+                results = (work or self.run)(samples)
+            except UserError as error:
+                if failed is None:
+                    raise
+                if len(batch) == 1:
+                    failed(keys[0], error)
+                else:  # one bad picture must not take its neighbours with it
+                    yield from (pair for item in batch for pair in self.over([item], work, failed))
+            else:
+                yield from zip(keys, results, strict=True)
 
-        prediction = self._infer(widened(rgb), None if depth is None else widened(depth))
-        left = (prediction.shape[1] - rgb.shape[1]) // 2
-        return np.ascontiguousarray(prediction[:, left : left + rgb.shape[1]])
+    def _run_alike(
+        self,
+        pictures: np.ndarray,
+        depth: np.ndarray | None,
+        focal: float | None,
+        names: Sequence[str],
+    ) -> Named:
+        """Stacked outputs for stacked pictures of one camera, by the camera rule."""
+        narrower = narrowing(self.card, pictures.shape[1:], focal)
+        factor = 1 if self.card.relative else depth_factor(focal, self.card.focal) / narrower
+        outputs = self._infer(pictures, None if depth is None else depth / factor, narrower, names)
+        return outputs if factor == 1 else outputs | {"depth": outputs["depth"] * factor}
 
-    def predict_batch(
-        self, pictures: Sequence[np.ndarray], focal: float | None = None
-    ) -> list[np.ndarray]:
-        """`predict` for several pictures from one camera."""
-        return [self.predict(rgb, focal=focal) for rgb in pictures]
-
-    def predict_frame(
-        self, name: str, sample: Sample, depth: np.ndarray | None = None
-    ) -> np.ndarray:
-        """The prediction for a data set's frame, with that frame's camera."""
-        return self.predict(sample.rgb, depth, focal=sample.focal)
-
-    def _factor(self, focal: float | None) -> float:
-        return 1.0 if self.card.relative else float(depth_factor(focal, self.card.focal))
+    def _infer(
+        self, pictures: np.ndarray, depth: np.ndarray | None, narrower: float, names: Sequence[str]
+    ) -> Named:
+        """The same for the middle of the card's own view, which is `narrower` times as wide."""
+        raise NotImplementedError
 
     def _checked_depth(self, depth: np.ndarray | None) -> np.ndarray | None:
         if depth is None:
@@ -108,6 +127,10 @@ class Predictor(ABC):
                 f"Depth must be float metres of shape (H, W), not {depth.dtype} {depth.shape}."
             )
         return np.where(np.isfinite(depth) & (depth > 0), depth, 0).astype(np.float32)
+
+
+def _view(sample: Sample) -> tuple[Sequence[int], object]:
+    return sample.rgb.shape, (getattr(sample.depth, "shape", None), sample.focal)
 
 
 def checked_picture(rgb: np.ndarray) -> np.ndarray:

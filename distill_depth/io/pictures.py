@@ -1,7 +1,6 @@
 """Reading colour pictures: upright, whole, and within the pixel limit."""
 
 import math
-import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from PIL import ExifTags, Image
 
 from distill_depth.errors import UserError
 from distill_depth.io.folders import list_files
+from distill_depth.io.outputs import write_file
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm")
 MAX_PIXELS = 80_000_000
@@ -21,9 +21,6 @@ _REDUCED = {
     2: cv2.IMREAD_REDUCED_COLOR_2,
 }
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
-
-# MAX_PIXELS is below the size at which Pillow warns, and gets a proper error.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
 
 
 class Header(NamedTuple):
@@ -45,11 +42,6 @@ def read_picture(path: str | Path) -> np.ndarray:
     return decode_picture(path, read_header(path))
 
 
-def exif_focal(path: str | Path) -> float | None:
-    """The focal length over the upright picture's width, if the EXIF tags give it."""
-    return read_header(path).focal
-
-
 def decode_picture(path: str | Path, header: Header, side: int | None = None) -> np.ndarray:
     """With `side`, a JPEG is decoded at the smallest scale whose short side has that length."""
     flag = cv2.IMREAD_COLOR
@@ -68,7 +60,7 @@ def read_header(path: str | Path) -> Header:
             # Unguarded, Pillow decodes a whole PNG to look. TIFF decoders turn it themselves.
             exif = picture.getexif() if "exif" in picture.info else Image.Exif()
             millimetres = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_large(path) from error
     except (OSError, ValueError, SyntaxError) as error:
         cause = getattr(error, "strerror", None) or "it is truncated, damaged or not a picture"
@@ -103,10 +95,14 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return np.ascontiguousarray(pixels)
 
 
+def encode_picture(pixels: np.ndarray, suffix: str) -> bytes:
+    """RGB or one channel, in the format that the suffix names."""
+    stored = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    return cv2.imencode(suffix, stored)[1].tobytes()
+
+
 def write_picture(path: Path, pixels: np.ndarray) -> None:
-    """Save RGB or one channel, in the format that the suffix names."""
-    stored = pixels[..., ::-1] if pixels.ndim == 3 else pixels
-    path.write_bytes(cv2.imencode(path.suffix, stored)[1].tobytes())
+    write_file(path, encode_picture(pixels, path.suffix))
 
 
 def check_pixels(path: str | Path, count: int) -> None:

@@ -11,6 +11,8 @@ from typing import TypeVar
 
 import cv2
 
+from distill_depth.errors import UserError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -33,12 +35,23 @@ def in_background(
         yield from pending
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map`, in order, holding only a few results at a time."""
-    threads = core_count()
-    with closing(in_background(work, items, threads, ahead=2 * threads)) as futures:
+def in_threads(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    failed: Callable[[Item, UserError], None] | None = None,
+) -> Iterator[Result]:
+    """`map`, in order, holding only a few results at a time. `failed` takes the bad items."""
+    threads, waiting = core_count(), deque[Item]()
+    items = (waiting.append(item) or item for item in items)  # type: ignore[func-returns-value]
+    with closing(in_background(work, items, threads, ahead=2 * min(threads, 8))) as futures:
         for future in futures:
-            yield future.result()
+            item = waiting.popleft()
+            try:
+                yield future.result()
+            except UserError as error:
+                if failed is None:
+                    raise
+                failed(item, error)
 
 
 _BATCH_BYTES = 25_000_000
@@ -52,13 +65,21 @@ def prefetched(items: Iterator[Item], ahead: int = 2) -> Generator[Item]:
         yield item
 
 
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    """Lists of `size` items. If the source breaks off, what it gave until then comes first."""
+def batched_alike(
+    items: Iterable[Item], most: int, view: Callable[[Item], tuple[Sequence[int], object]]
+) -> Iterator[list[Item]]:
+    """Batches of neighbours whose `view`, a picture's shape and its camera, is the same.
+
+    Large pictures make smaller batches. If the source breaks off, what it gave comes first.
+    """
     batch: list[Item] = []
     try:
         for item in items:
+            if batch and view(item) != view(batch[0]):
+                yield batch
+                batch = []
             batch.append(item)
-            if len(batch) == size:
+            if len(batch) >= min(most, _BATCH_BYTES // math.prod(view(item)[0])):
                 yield batch
                 batch = []
     except Exception:
@@ -67,16 +88,3 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         raise
     if batch:
         yield batch
-
-
-def affordable(most: int, shape: Sequence[int]) -> int:
-    """How many pictures of this shape go into a batch. Large ones cost memory."""
-    return max(min(most, _BATCH_BYTES // math.prod(shape)), 1)
-
-
-def batched_alike(
-    items: Iterable[Item], most: int, view: Callable[[Item], tuple[Sequence[int], object]]
-) -> Iterator[list[Item]]:
-    """Batches of neighbours whose `view`, a picture's shape and its camera, is the same."""
-    for (shape, _), alike in itertools.groupby(items, view):
-        yield from batched(alike, affordable(most, shape))

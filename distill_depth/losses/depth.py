@@ -1,20 +1,38 @@
 """Losses on metric depth.
 
-Each takes a prediction and a target, both (B, 1, H, W) in metres, where a target of 0 is a hole,
-and returns the mean over the pictures that have any measurement.
+Each takes a prediction and a target, both (B, 1, H, W) in metres, where a target of 0 or NaN is a
+hole, and returns the mean over the pictures that have any measurement.
 """
 
+import functools
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
+from kornia.filters.kernels import get_sobel_kernel2d, normalize_kernel2d
 from torch import Tensor
 from torch.nn import functional as F
 
+from distill_depth.models.hardware import mixed_precision
 from distill_depth.registry import Registry
 
 LOSSES: Registry[Callable[..., Tensor]] = Registry("loss")
+Loss = TypeVar("Loss", bound=Callable[..., Tensor])
 # The root of a mean square has no finite gradient at zero.
 _UNDER_ROOT = 1e-8
+
+
+def depth_loss(name: str) -> Callable[[Loss], Loss]:
+    """Register a loss that then meets every kind of hole as 0."""
+
+    def register(loss: Any) -> Any:
+        @functools.wraps(loss)
+        def on_holes(prediction: Tensor, target: Tensor, *more: Any, **options: Any) -> Tensor:
+            return loss(prediction, target.nan_to_num(0, 0, 0).clamp_min(0), *more, **options)
+
+        return LOSSES.register(name)(on_holes)
+
+    return register
 
 
 def picture_means(values: Tensor, valid: Tensor) -> Tensor:
@@ -35,7 +53,7 @@ def log_error(prediction: Tensor, target: Tensor) -> Tensor:
     return (prediction.clamp_min(1e-6) / target.clamp_min(1e-6)).log()
 
 
-@LOSSES.register("silog")
+@depth_loss("silog")
 def silog(prediction: Tensor, target: Tensor, invariance: float = 0.85) -> Tensor:
     """√(mean(e²) − invariance · mean(e)²) of the log error e."""
     error, valid = log_error(prediction, target), target.sign()
@@ -43,19 +61,19 @@ def silog(prediction: Tensor, target: Tensor, invariance: float = 0.85) -> Tenso
     return batch_mean((square.clamp_min(0) + _UNDER_ROOT).sqrt(), valid)
 
 
-@LOSSES.register("log_rmse")
+@depth_loss("log_rmse")
 def log_rmse(prediction: Tensor, target: Tensor) -> Tensor:
     """The root of the mean squared log error."""
     return silog(prediction, target, invariance=0)
 
 
-@LOSSES.register("log_l1")
+@depth_loss("log_l1")
 def log_l1(prediction: Tensor, target: Tensor) -> Tensor:
     """The mean absolute log error: equation 3.1 of Morera (2020) as it is printed."""
     return masked_mean(log_error(prediction, target).abs(), target.sign())
 
 
-@LOSSES.register("sobel")
+@depth_loss("sobel")
 def sobel(prediction: Tensor, target: Tensor, linear_range: float | None = None) -> Tensor:
     """L1 between Sobel gradients of log depth, or of depth over `linear_range` metres.
 
@@ -65,42 +83,46 @@ def sobel(prediction: Tensor, target: Tensor, linear_range: float | None = None)
         error = log_error(prediction, target)
     else:
         error = (prediction - target) / linear_range
-    down = error[..., :-2, :] + 2 * error[..., 1:-1, :] + error[..., 2:, :]
-    across = error[..., :-2] + 2 * error[..., 1:-1] + error[..., 2:]
-    slopes = (down[..., 2:] - down[..., :-2]).abs() + (
-        across[..., 2:, :] - across[..., :-2, :]
-    ).abs()
+    with mixed_precision(error.device, None):
+        slopes = F.conv2d(error.float(), _sobel_kernels(error.device)).abs().sum(1, keepdim=True)
     valid = target.sign()
     valid = valid[..., :-2] * valid[..., 1:-1] * valid[..., 2:]
-    return masked_mean(slopes / 8, valid[..., :-2, :] * valid[..., 1:-1, :] * valid[..., 2:, :])
+    return masked_mean(slopes, valid[..., :-2, :] * valid[..., 1:-1, :] * valid[..., 2:, :])
 
 
-@LOSSES.register("l1")
+@functools.cache
+@torch.inference_mode(False)
+def _sobel_kernels(device: torch.device) -> Tensor:
+    """Made once: kornia's filter uploads them at each call, which no CUDA graph can replay."""
+    return normalize_kernel2d(get_sobel_kernel2d(device=device))[:, None]
+
+
+@depth_loss("l1")
 def l1(prediction: Tensor, target: Tensor) -> Tensor:
     """The mean absolute error in metres."""
     return masked_mean((prediction - target).abs(), target.sign())
 
 
-@LOSSES.register("l2")
+@depth_loss("l2")
 def l2(prediction: Tensor, target: Tensor) -> Tensor:
     """The mean squared error."""
     return masked_mean((prediction - target).square(), target.sign())
 
 
-@LOSSES.register("smooth_l1")
+@depth_loss("smooth_l1")
 def smooth_l1(prediction: Tensor, target: Tensor, beta: float = 1.0) -> Tensor:
     """Quadratic within `beta` metres, and of slope 1 beyond."""
     errors = F.smooth_l1_loss(prediction, target, reduction="none", beta=beta)
     return masked_mean(errors, target.sign())
 
 
-@LOSSES.register("huber")
+@depth_loss("huber")
 def huber(prediction: Tensor, target: Tensor, delta: float = 1.0) -> Tensor:
     """Quadratic within `delta` metres, and of slope `delta` beyond."""
     return delta * smooth_l1(prediction, target, beta=delta)
 
 
-@LOSSES.register("berhu")
+@depth_loss("berhu")
 def berhu(prediction: Tensor, target: Tensor, share: float = 0.2) -> Tensor:
     """Reverse Huber: L1 up to `share` of the batch's largest error, quadratic beyond."""
     error = (prediction - target).abs() * target.sign()

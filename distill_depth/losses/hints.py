@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -83,3 +84,21 @@ class RepresentationHint(AdaptedHint):
 
     def forward(self, student: Outputs, teacher: Tensor) -> Tensor:
         return self.compare([student.representation], teacher)
+
+
+def reads(hint: str) -> str:
+    """Which of the teacher's maps a hint is given."""
+    return getattr(HINTS[hint], "reads", Hint.reads)
+
+
+def principal_axes(cells: Tensor, count: int, whiten: float) -> tuple[Tensor, Tensor]:
+    """The mean of (N, C) cells, and a (C, count) projection after which their mean square is 1."""
+    mean = cells.mean(0)
+    centred = cells - mean
+    variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(cells))
+    variances, axes = variances.flip(0)[:count].clamp_min(0), axes.flip(1)[:, :count]
+    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()  # unique up to this
+    # The floor keeps dead channels from being blown up into noise.
+    gains = (variances + 1e-4 * variances[0] + 1e-12) ** (-whiten / 2)
+    gains /= (variances * gains**2).mean().sqrt().clamp_min(1e-6)
+    return mean, (axes * gains).float().contiguous()

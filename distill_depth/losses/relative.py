@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from distill_depth.losses.depth import LOSSES, masked_mean, picture_means
+from distill_depth.losses.depth import depth_loss, masked_mean, picture_means
 
 
 def standardise(values: Tensor, valid: Tensor) -> Tensor:
@@ -17,7 +17,7 @@ def affine_error(prediction: Tensor, target: Tensor) -> Tensor:
     return (standardise(prediction, valid) - standardise(target, valid)).abs()
 
 
-@LOSSES.register("affine_invariant")
+@depth_loss("affine_invariant")
 def affine_invariant(prediction: Tensor, target: Tensor) -> Tensor:
     """L1 between inverse depths, after removing each picture's own scale and shift."""
     # The factor brings it to about the size of the log losses that it trains beside.
@@ -31,7 +31,7 @@ def unit_range(values: Tensor, valid: Tensor) -> Tensor:
     return (values - low) / (high - low).clamp_min(1e-6) * valid
 
 
-@LOSSES.register("unit_l1")
+@depth_loss("unit_l1")
 def unit_l1(prediction: Tensor, target: Tensor) -> Tensor:
     """Plain L1 against the target scaled to 0–1 per picture, for a sigmoid head."""
     return masked_mean((prediction - unit_range(target, target > 0)).abs(), target.sign())

@@ -1,7 +1,7 @@
 """Checkpoints: one safetensors file that rebuilds its model offline and runs no stored code."""
 
+import hashlib
 import json
-import os
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,12 +11,13 @@ import safetensors
 import safetensors.torch
 import torch
 from pydantic import ValidationError
-from torch import Tensor
+from torch import Tensor, nn
 
 from distill_depth.card import ModelCard
 from distill_depth.config.schema import ModelConfig
 from distill_depth.errors import UserError
-from distill_depth.io.outputs import replacing
+from distill_depth.io.folders import PathLike
+from distill_depth.io.outputs import write_file
 from distill_depth.models.network import DepthNetwork
 from distill_depth.runs import BEST, LAST
 
@@ -32,7 +33,7 @@ class Checkpoint(NamedTuple):
 
 
 def save_checkpoint(
-    path: str | os.PathLike[str],
+    path: PathLike,
     network: DepthNetwork,
     card: ModelCard,
     frames: Sequence[str] = (),
@@ -54,8 +55,8 @@ def save_checkpoint(
     packed = {
         name: value.detach().to("cpu", copy=True).contiguous() for name, value in everything.items()
     }
-    with replacing(Path(path)) as scratch:
-        scratch.write_bytes(safetensors.torch.save(packed, {_HEADER_KEY: json.dumps(header)}))
+    content = safetensors.torch.save(packed, {_HEADER_KEY: json.dumps(header)})
+    write_file(Path(path).expanduser(), content)
 
 
 def read_header(path: Path) -> dict[str, Any]:
@@ -89,9 +90,9 @@ def section(tensors: Mapping[str, Tensor], prefix: str = _WEIGHTS) -> dict[str, 
     }
 
 
-def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
+def load_checkpoint(path: PathLike) -> Checkpoint:
     """Rebuild the model in a checkpoint file, or the best one of a run folder."""
-    file = Path(path)
+    file = Path(path).expanduser()
     if file.is_dir():
         # A run that stopped before its first validation has only its latest weights.
         found = [file / name for name in (BEST, LAST) if (file / name).is_file()]
@@ -105,7 +106,16 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Checkpoint:
         with torch.random.fork_rng(devices=[]):
             network = DepthNetwork(ModelConfig.model_validate(header["model"]))
         network.load_state_dict(section(tensors))
+        network.encoder.has_learnt = True
         frames = json.loads(zlib.decompress(tensors[_FRAMES].numpy().tobytes()))
         return Checkpoint(network.eval(), ModelCard.model_validate(header["card"]), frames)
     except (KeyError, RuntimeError, ValidationError, zlib.error) as error:
         raise UserError(f"{file} does not match the model that it describes: {error}") from None
+
+
+def weights_digest(network: nn.Module, card: ModelCard) -> str:
+    digest = hashlib.sha256(repr((card.size, card.aspect, card.focal, card.relative)).encode())
+    for name, tensor in network.state_dict().items():
+        digest.update(name.encode())
+        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:32]

@@ -1,15 +1,9 @@
 """Choosing a device and getting the most from it."""
 
-import ctypes
-import functools
-import platform
-
 import torch
 from torch import Tensor, nn
 
 from distill_depth.errors import UserError
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
@@ -39,13 +33,14 @@ def autocast_dtype(device: torch.device) -> torch.dtype | None:
     return None
 
 
-@functools.cache
-def keep_freed_memory() -> None:
-    """Make glibc reuse freed blocks. Otherwise every large tensor page-faults at every step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+def mixed_precision(device: torch.device, amp: torch.dtype | None) -> torch.autocast:
+    """Autocast to `amp`; with None, a block of fp32 whatever surrounds it."""
+    return torch.autocast(device.type, amp, enabled=amp is not None)
+
+
+def best_batch(device: torch.device) -> int:
+    """How many pictures a network should get at once when it is not learning."""
+    return 8 if device.type == "cpu" else 32
 
 
 class _Pointwise(nn.Conv2d):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from distill_depth.config.schema import ModelConfig
 from distill_depth.errors import UserError
 from distill_depth.models.encoders.pretrained import build_encoder
+from distill_depth.models.hardware import mixed_precision
 from distill_depth.models.parts import DECODERS
 from distill_depth.models.resampling import regrid, shrink_depth
 from distill_depth.models.sparse import anchor
@@ -90,7 +91,7 @@ class DepthNetwork(nn.Module):
             maps = [*maps[:-1], code]
         representation = self.decoder(maps)
         # 16-bit steps are centimetres wide at room distances.
-        with torch.autocast(image.device.type, enabled=False):
+        with mixed_precision(image.device, None):
             output = self.head(representation.float())
             if self.config.head == "sigmoid":
                 return Outputs(output.sigmoid(), maps, representation)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from distill_depth.card import ModelCard
 from distill_depth.models.hardware import autocast_dtype
 
+Network = TypeVar("Network", bound=nn.Module)
 TOLERANCE = 1e-3
 """The largest relative difference from plain fp32 that a faster form of a network may have."""
 
@@ -37,7 +39,7 @@ def relative_difference(values: Tensor, reference: Tensor) -> float:
 
 
 @torch.no_grad()
-def fold_batch_norm(network: nn.Module, example: Sequence[Tensor]) -> nn.Module:
+def fold_batch_norm(network: Network, example: Sequence[Tensor]) -> Network:
     """A copy in eval mode, with each batch norm that follows a convolution folded into it.
 
     Pairs are found by running `example`, since symbolic tracing fails on many encoders.
@@ -71,38 +73,36 @@ def fold_batch_norm(network: nn.Module, example: Sequence[Tensor]) -> nn.Module:
 
 
 @torch.no_grad()
-def fastest_safe_precision(network: nn.Module, example: Sequence[Tensor]) -> torch.dtype:
-    """The device's native half precision if it stays within the tolerance, or else fp32."""
+def safe_half_precision(network: nn.Module, example: Sequence[Tensor]) -> torch.dtype | None:
+    """The device's native 16-bit type, if the network stays within the tolerance in it."""
     device = example[0].device
     # fp16 has three more bits than bf16, and without gradients its range is enough.
     half = autocast_dtype(device) if device.type == "cpu" else torch.float16
     if half is None:
-        return torch.float32
+        return None
     reference = network(*example)
     with torch.autocast(device.type, half):
         difference = relative_difference(network(*example), reference)
-    return half if difference < TOLERANCE / 2 else torch.float32
+    return half if difference < TOLERANCE / 2 else None
 
 
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
 
 
-def count_macs(network: nn.Module, size: tuple[int, int], with_depth: bool = False) -> int:
-    """Multiply-adds of convolutions, linear layers and attention, for one picture of `size`."""
-    device = next(network.parameters()).device
-    inputs = [torch.ones(1, planes, *size, device=device) for planes in (3, 1)[: 1 + with_depth]]
-    # The counter does not see inside the fused attention kernel for CPUs.
-    with (
-        torch.no_grad(),
-        evaluating(network),
-        sdpa_kernel(SDPBackend.MATH),
-        FlopCounterMode(display=False) as counter,
-    ):
-        network(*inputs)
-    return counter.get_total_flops() // 2
-
-
+@torch.no_grad()
 def network_cost(network: nn.Module, card: ModelCard) -> dict[str, int]:
-    macs = count_macs(network, card.size, card.depth_input == "required")
-    return {"parameters": count_parameters(network), "macs": macs}
+    """Parameters, and the multiply-adds of convolutions, linear layers and attention."""
+    inputs = example_inputs(card, next(network.parameters()).device)
+    # The counter does not see inside the fused attention kernel for CPUs.
+    with evaluating(network), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as flops:
+        network(*inputs[: 1 + (card.depth_input == "required")])
+    return {"parameters": count_parameters(network), "macs": flops.get_total_flops() // 2}
+
+
+def example_inputs(card: ModelCard, device: torch.device) -> list[Tensor]:
+    """A fixed blotchy picture, with depth if the model takes any, to try a network on."""
+    blotches = torch.rand(1, 4, 12, 16, generator=torch.Generator().manual_seed(0))
+    planes = nn.functional.interpolate(blotches, card.size, mode="bilinear").to(device)
+    image, depth = planes[:, :3], 1 + 4 * planes[:, 3:]
+    return [image] if card.depth_input == "never" else [image, depth]

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from distill_depth.models.hardware import mixed_precision
+
 FEWEST_TAPS, MOST_TAPS = 4, 12
 
 
@@ -65,12 +67,33 @@ def regrid(features: Tensor, size: Sequence[int]) -> Tensor:
     """Like `resize`, but averages when shrinking, so that nothing between samples is lost."""
     if features.shape[-1] <= size[-1]:
         return resize(features, size)
-    return F.interpolate(features, tuple(size), mode="area")
+    return area_mean(features, size)
 
 
 def shrink_depth(depth: Tensor, size: Sequence[int]) -> Tensor:
     """The mean of the measurements in each cell of a new grid; 0 where a cell has none."""
     if tuple(depth.shape[-2:]) == tuple(size):
         return depth
-    total = F.interpolate(depth, tuple(size), mode="area")
-    return total / F.interpolate(depth.sign(), tuple(size), mode="area").clamp_min(1e-9)
+    return area_mean(depth, size) / area_mean(depth.sign(), size).clamp_min(1e-9)
+
+
+def area_mean(values: Tensor, size: Sequence[int]) -> Tensor:
+    """Adaptive average pooling, which MPS has only for sizes that divide."""
+    (rows, spare), (columns, left) = map(divmod, values.shape[2:], size)
+    if not (spare or left):
+        return F.avg_pool2d(values, (rows, columns))
+    down, across = (
+        _windows(old, new, values) for old, new in zip(values.shape[2:], size, strict=True)
+    )
+    with mixed_precision(values.device, None):
+        return down @ values @ across.T
+
+
+def _windows(length: int, count: int, like: Tensor) -> Tensor:
+    """(count, length): each row averages the cells that one new cell overlaps."""
+    old, new = (
+        torch.arange(length, device=like.device),
+        torch.arange(count, device=like.device)[:, None],
+    )
+    inside = (old * count < (new + 1) * length) & ((old + 1) * count > new * length)
+    return (inside / inside.sum(1, keepdim=True)).to(like.dtype)

@@ -1,7 +1,6 @@
 """Run a paper's comparisons at a chosen budget, and set the results beside its own."""
 
 import functools
-import os
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -11,14 +10,17 @@ from distill_depth.config.recipes import Overrides, load_recipe
 from distill_depth.data.frames import DataSet
 from distill_depth.data.opening import open_data
 from distill_depth.errors import UserError, unknown_name
+from distill_depth.io.folders import PathLike
 from distill_depth.papers.runs import PaperRuns, costs
 from distill_depth.papers.tables import PAPERS, Comparison, Paper
+from distill_depth.training.seeding import own_generators
 
 
+@own_generators()
 def reproduce(
     paper: str,
     data: Any = None,
-    out: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
     *,
     comparisons: Sequence[str] = (),
     rows: Sequence[str] = (),

@@ -11,21 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from distill_depth import workflows
 from distill_depth.card import ModelCard
 from distill_depth.config.schema import Recipe
 from distill_depth.data.frames import DataSet
 from distill_depth.errors import UserError
 from distill_depth.evaluation.evaluate import evaluate
 from distill_depth.evaluation.timing import time_side_by_side
-from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.io.folders import file_stamp
+from distill_depth.io.outputs import write_file
 from distill_depth.models.encoders.pretrained import build_encoder
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.optimising import count_parameters
 from distill_depth.papers.tables import Paper
 from distill_depth.progress import say
 from distill_depth.runs import BEST, Run
+from distill_depth.workflows import train
 
 SCORES = "scores.json"
 SECONDS_PER_LATENCY = 3.0
@@ -66,14 +67,14 @@ class PaperRuns:
             row, recipe = self.paper.rows[name], self.recipes[name]
             teacher = self.trained(row.teacher, seed) if row.teacher else None
             out = self.out / f"{name}-seed{seed}"
-            options = workflows.Options(recipe=recipe, seed=seed, resume=True, device=self.device)
+            options = train.Options(recipe=recipe, seed=seed, resume=True, device=self.device)
             say(f"Row {name}, seed {seed}")
             if teacher and row.adapts:
-                run = workflows.adapt(teacher, self.dataset, out, **options)
+                run = train.adapt(teacher, self.dataset, out, **options)
             elif recipe.model.depth_input != "never" or recipe.model.frozen_stages == "all":
-                run = workflows.train_teacher(self.dataset, out, **options)
+                run = train.train_teacher(self.dataset, out, **options)
             else:
-                run = workflows.train_student(self.dataset, out, teacher=teacher, **options)
+                run = train.train_student(self.dataset, out, teacher=teacher, **options)
             self._runs[name, seed] = run
         return self._runs[name, seed]
 
@@ -88,7 +89,7 @@ class PaperRuns:
             return json.loads((run.path / SCORES).read_bytes())[key]
         scores = evaluate(run, self.dataset, protocol=self.paper.protocol, device=self.device)
         scores |= {"run": str(run), "steps": run.record["steps"]}
-        run.write(SCORES, json.dumps({key: scores}, indent=2))
+        write_file(run.path / SCORES, json.dumps({key: scores}, indent=2))
         return scores
 
 
@@ -98,7 +99,7 @@ def costs(recipes: Mapping[str, Recipe], device: str | None) -> Sequence[dict[st
     for name, recipe in recipes.items():
         network, size = DepthNetwork(recipe.model), recipe.model.size
         counts.append(count_parameters(network))
-        predictor = TorchPredictor(network, ModelCard(size=size), device)
+        predictor = NetworkPredictor(network, ModelCard(size=size), device)
         calls[name] = partial(predictor.predict, np.full((*size, 3), 128, np.uint8))
     times = time_side_by_side(calls, SECONDS_PER_LATENCY).values()
     return [

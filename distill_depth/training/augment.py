@@ -1,6 +1,8 @@
 """Augmenting whole batches on their device: one warp for all geometry, then mixing and colour."""
 
 import math
+from collections.abc import Sequence
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -9,38 +11,37 @@ from torch.nn import functional as F
 from distill_depth.camera import depth_factor
 from distill_depth.config.schema import AugmentConfig, ThinningConfig
 from distill_depth.models.resampling import resize
-from distill_depth.training.batches import Batch
-
-_PICTURES = ("image", "new_image")
-_DEPTHS = ("depth", "pseudo")
+from distill_depth.training.batches import IMAGE, Batch, Kind
 
 
 def warp(batch: Batch, size: tuple[int, int], config: AugmentConfig) -> Batch:
-    """A random crop, turn and flip of every map. Pictures and `depth` come out at `size`."""
-    image = batch["image"]
+    """A random crop, turn and flip of every map. All but features come out at `size`."""
+    image = batch[IMAGE]
     draws = torch.rand(5, len(image), device=image.device)
-    # Mostly slight: a network that is used to zoomed pictures puts whole ones too near.
-    zoom = config.zoom[0] * (config.zoom[1] / config.zoom[0]) ** draws[0].square()
+    zoom = config.draw_zoom(draws[0])
     angle = math.radians(config.roll) * (2 * draws[1] - 1)
     flip = torch.where(draws[2] < config.flip, -1.0, 1.0)
     x, y = (2 * draws[3:] - 1) * (1 - 1 / zoom)
     cos, sin, aspect = angle.cos() / zoom, angle.sin() / zoom, image.shape[3] / image.shape[2]
     matrix = torch.stack([cos * flip, -sin / aspect, x, sin * aspect * flip, cos, y], 1)
+    grid = cache(partial(_grid, matrix.view(-1, 2, 3)))
 
-    warped, grids = {}, {}
-    for name, values in batch.items():
-        shape = size if name in (*_PICTURES, "depth") else (values.shape[2], values.shape[3])
-        if shape not in grids:
-            grids[shape] = _grid(matrix.view(-1, 2, 3), shape)
+    warped = {}
+    for each, values in batch.items():
+        places = grid(values.shape[2:] if each.kind is Kind.FEATURE else size)
         # Blending depths would invent surfaces across edges and into holes.
-        mode, padding = ("nearest", "zeros") if name in _DEPTHS else ("bilinear", "border")
-        warped[name] = F.grid_sample(values, grids[shape], mode, padding, align_corners=False)
-        if name in _DEPTHS and config.rescale_depth:
-            warped[name] /= depth_factor(zoom.view(-1, 1, 1, 1), 1.0)
+        blends = each.kind in (Kind.PICTURE, Kind.FEATURE)
+        if blends:  # what border padding does, which MPS lacks
+            sides = zip(places.unbind(3), values.shape[:1:-1], strict=True)
+            places = torch.stack([at.clamp(1 / n - 1, 1 - 1 / n) for at, n in sides], 3)
+        mode = "bilinear" if blends else "nearest"
+        warped[each] = F.grid_sample(values, places, mode, align_corners=False)
+        if each.kind is Kind.DEPTH and config.rescale_depth:
+            warped[each] /= depth_factor(zoom.view(-1, 1, 1, 1), 1.0)
     return warped
 
 
-def _grid(matrix: Tensor, size: tuple[int, int]) -> Tensor:
+def _grid(matrix: Tensor, size: Sequence[int]) -> Tensor:
     """What `affine_grid` gives, as one broadcast sum, which is quicker than its matrix product."""
     y, x = ((torch.arange(n, device=matrix.device) * 2 + 1) / n - 1 for n in size)
     across = (x[None, :, None] * matrix[:, None, :, 0]).flatten(1)  # (B, W * 2)
@@ -55,7 +56,7 @@ def mix(batch: Batch, share: float) -> Batch:
     """
     if not share:
         return batch
-    image = batch["image"]
+    image = batch[IMAGE]
     chosen, extent, place = torch.rand(3, len(image), 1, 1, 1, device=image.device)
     extent = (0.25 + 0.25 * extent) * (chosen < share)
     left = place * (1 - extent)

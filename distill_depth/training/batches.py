@@ -1,172 +1,125 @@
-"""Where batches come from: cached or live rows, in an order that depends only on the step.
+"""Where batches come from: cached or live rows, in an order that depends only on the step."""
 
-A batch is a dict of (B, C, h, w) tensors that all show the same view, each at its own resolution:
-`image` from 0 to 1, `depth` in metres as the model's camera would see them, and any targets.
-"""
-
-import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from distill_depth.camera import depth_factor
-from distill_depth.data.cache.pictures import fit_sample, resize_depth, stack
-from distill_depth.data.frames import Frame, Sample
-from distill_depth.errors import UserError
-from distill_depth.registry import Registry
+from distill_depth.data.cache.store import Arrays
+from distill_depth.training.live import read_in_workers
 
-Batch = dict[str, Tensor]
-Arrays = dict[str, np.ndarray]
 
-TRANSFORMS: Registry[Callable[..., Mapping[str, Any]]] = Registry("transform")
-"""Called as Albumentations pipelines are: `transform(image=rgb, mask=depth)` gives both back."""
+class Kind(Enum):
+    """What a map holds decides how it is warped, and whether the camera rule applies."""
+
+    PICTURE = auto()
+    """Colour from 0 to 1."""
+    DEPTH = auto()
+    """Metres as the model's camera would see them, with 0 for a hole."""
+    FEATURE = auto()
+    MASK = auto()
+
+
+class Map(NamedTuple):
+    name: str
+    kind: Kind
+
+
+IMAGE, DEPTH = Map("image", Kind.PICTURE), Map("depth", Kind.DEPTH)
+Batch = dict[Map, Tensor]
+"""(B, C, h, w) maps that all show the same view, each at its own resolution."""
 
 # The rest of the device's memory is for the network.
 _RESIDENT_SHARE = 0.3
 
 
-class Table(Protocol):
-    def __len__(self) -> int: ...
+@dataclass
+class Table:
+    """Rows that hold `maps`, a `crop`, and for each depth its `focal`, as `fit_sample` has them."""
 
-    def take(self, indices: np.ndarray) -> Arrays: ...
-
-
-class LiveFrames:
-    """Frames read afresh at every step, for data that is random and must not be cached."""
-
-    def __init__(
-        self, frames: Sequence[Frame], size: tuple[int, int], transforms: Sequence[str]
-    ) -> None:
-        self.frames, self.size = frames, size
-        self.transforms = {name: TRANSFORMS[name] for name in transforms}
-
-    def __len__(self) -> int:
-        return len(self.frames)
-
-    def take(self, indices: np.ndarray) -> Arrays:
-        samples = (self._transformed(self.frames[index].read()) for index in indices)
-        return stack([fit_sample(sample, self.size) for sample in samples])
-
-    def _transformed(self, sample: Sample) -> Sample:
-        for name, transform in self.transforms.items():
-            size = sample.rgb.shape[0], sample.rgb.shape[1]
-            depth = np.zeros(size, np.float32) if sample.depth is None else sample.depth
-            if hasattr(transform, "set_random_seed"):  # its own generator would not resume
-                transform.set_random_seed(int(np.random.randint(2**31)))
-            result = transform(image=sample.rgb, mask=resize_depth(depth, size))
-            if not isinstance(result, Mapping) or np.asarray(result["image"]).dtype != np.uint8:
-                raise UserError(f"The transform '{name}' must return a uint8 `image` and a `mask`.")
-            sample = sample._replace(rgb=np.asarray(result["image"]), depth=result["mask"])
-        return sample
+    maps: Sequence[Map]
+    rows: np.ndarray
+    """Those that may be drawn."""
+    take: Callable[[np.ndarray], Any]
+    finish: Callable[[Any], Arrays] = dict
+    """Makes rows of what `take` gave, which may have run in another process."""
+    live: bool = False
 
 
-class Joined:
-    """Pictures with the extra rows that some of them have. The others get zeros, or holes."""
-
-    def __init__(self, pictures: Table, extras: Table, extra_of: np.ndarray) -> None:
-        """`extra_of` gives each picture's row in `extras`, or -1."""
-        self.pictures, self.extras, self.extra_of = pictures, extras, extra_of
-
-    def __len__(self) -> int:
-        return len(self.pictures)
-
-    def take(self, indices: np.ndarray) -> Arrays:
-        rows = self.extra_of[indices]
-        extras = self.extras.take(np.where(rows < 0, self._any_row, rows))
-        for values in extras.values():
-            values[rows < 0] = 0
-        return self.pictures.take(indices) | extras
-
-    @functools.cached_property
-    def _any_row(self) -> int:
-        return int(self.extra_of.max())
-
-
+@dataclass
 class Source:
-    """Endless shuffled passes over some rows of a table, `count` pictures at a time."""
+    """Endless shuffled passes over a table, `count` pictures at a time."""
 
-    def __init__(
-        self,
-        table: Table,
-        count: int,
-        focal: float | None,
-        device: torch.device,
-        seed: int,
-        rows: np.ndarray | None = None,
-    ) -> None:
-        self.table, self.count, self.focal, self.device = table, count, focal, device
-        self.seed = seed
-        self.rows = np.arange(len(table)) if rows is None else rows
-        self._order = functools.lru_cache(2)(self._shuffled)
-        self._resident: Batch | None = None
+    table: Table
+    count: int
+    focal: float | None
+    device: torch.device
+    seed: int
+    workers: int | str = 0
 
-    def draw(self, number: int) -> Batch:
-        """The `number`-th batch of the run, counting over all processes."""
-        places = (divmod(number * self.count + at, len(self.rows)) for at in range(self.count))
-        chosen = np.array([self._order(epoch)[offset] for epoch, offset in places])
-        if self._resident is None:
-            return to_batch(upload(self.table.take(self.rows[chosen]), self.device), self.focal)
-        at = upload({"at": chosen}, self.device)["at"]
-        return to_batch({name: rows[at] for name, rows in self._resident.items()}, self.focal)
+    def stream(self, first: int = 0, stride: int = 1) -> Iterator[Batch]:
+        """Every `stride`-th batch of the run from the `first`, counting over all processes."""
+        table, numbers = self.table, itertools.count(first, stride)
+        if resident := self._on_device():
+            places = (upload({"at": self._places(number)}, self.device)["at"] for number in numbers)
+            rows = ({name: values[at] for name, values in resident.items()} for at in places)
+        else:
+            draws = ((number, table.rows[self._places(number)]) for number in numbers)
+            if table.live:
+                taken = read_in_workers(table.take, draws, self.seed, self.workers)
+            else:
+                taken = (table.take(indices) for _, indices in draws)
+            rows = (upload(table.finish(each), self.device) for each in taken)
+        return (to_batch(each, table.maps, self.focal) for each in rows)
 
-    def keep_on_device(self) -> None:
-        """Move all rows to the GPU if they fit."""
-        first = upload(self.table.take(self.rows[:1]), self.device)
-        needed = len(self.rows) * sum(row.nbytes for row in first.values())
-        if needed < _RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]:
-            shape = len(self.rows)
-            self._resident = {n: row.new_empty(shape, *row.shape[1:]) for n, row in first.items()}
-            for start in range(0, len(self.rows), 64):
-                chunk = upload(self.table.take(self.rows[start : start + 64]), self.device)
-                for name, values in chunk.items():
-                    self._resident[name][start : start + 64] = values
+    def _places(self, number: int) -> np.ndarray:
+        length = len(self.table.rows)
+        places = (divmod(number * self.count + at, length) for at in range(self.count))
+        return np.array([_shuffled(self.seed, epoch, length)[offset] for epoch, offset in places])
 
-    def _shuffled(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self.seed, epoch, len(self.rows)]).permutation(len(self.rows))
+    def _on_device(self) -> dict[str, Tensor] | None:
+        """All rows on the GPU, if they fit."""
+        table = self.table
+        if self.device.type != "cuda" or table.live:
+            return None
+        needed = len(table.rows) * sum(row.nbytes for row in table.take(table.rows[:1]).values())
+        if needed > _RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]:
+            return None
+        parts = np.array_split(table.rows, len(table.rows) // 64 + 1)
+        chunks = [upload(table.finish(table.take(part)), self.device) for part in parts]
+        return {name: torch.cat([chunk.pop(name) for chunk in chunks]) for name in list(chunks[0])}
 
 
-def upload(arrays: Arrays, device: torch.device) -> Batch:
+@lru_cache(8)
+def _shuffled(seed: int, epoch: int, length: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch, length]).permutation(length)
+
+
+def upload(arrays: Arrays, device: torch.device) -> dict[str, Tensor]:
     tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
     if device.type == "cuda":
         return {name: t.pin_memory().to(device, non_blocking=True) for name, t in tensors.items()}
     return {name: tensor.to(device) for name, tensor in tensors.items()}
 
 
-def to_arrays(maps: Batch) -> Arrays:
-    """Maps as cache rows: half precision, channels last."""
-    return {name: m.permute(0, 2, 3, 1).half().cpu().numpy() for name, m in maps.items()}
-
-
-def camera_factor(rows: Batch, model_focal: float | None) -> Tensor:
-    """(B, 1, 1, 1): the true depth of these rows over the depth that a model should give."""
-    factor = depth_factor(rows["focal"], model_focal) * torch.ones_like(rows["crop"])
-    return (factor.nan_to_num(1.0) * rows["crop"]).view(-1, 1, 1, 1)
-
-
-def to_batch(rows: Batch, model_focal: float | None) -> Batch:
-    """From cache rows, whose depth is true metres, to what a model with this camera trains on."""
+def to_batch(rows: Mapping[str, Tensor], maps: Sequence[Map], model_focal: float | None) -> Batch:
+    """From rows, whose depths are true metres, to what a model with this camera trains on."""
     batch = {}
-    for name, values in rows.items():
-        if values.ndim >= 3:
-            planes = values[:, None] if values.ndim == 3 else values.permute(0, 3, 1, 2)
-            batch[name] = planes.float() / 255 if values.dtype == torch.uint8 else planes.float()
-    if "rgb" in batch:
-        batch["image"] = batch.pop("rgb")
-    factor = camera_factor(rows, model_focal)
-    return batch | {name: batch[name] / factor for name in ("depth", "pseudo") if name in batch}
-
-
-class PairedRows:
-    """The old camera's rows, with the new camera's picture beside each as `new_image`."""
-
-    def __init__(self, old: Table, new: Table) -> None:
-        self.old, self.new = old, new
-
-    def __len__(self) -> int:
-        return len(self.old)
-
-    def take(self, indices: np.ndarray) -> Arrays:
-        return self.old.take(indices) | {"new_image": self.new.take(indices)["rgb"]}
+    for each in maps:
+        stored = rows[each.name]
+        values = (stored[:, None] if stored.ndim == 3 else stored.movedim(3, 1)).float()
+        if each.kind is Kind.PICTURE:
+            values = values / 255
+        elif each.kind is Kind.DEPTH:
+            crop = rows["crop"]
+            factor = depth_factor(rows[f"{each.name}/focal"], model_focal) * crop
+            values = values / torch.where(factor.isnan(), crop, factor).view(-1, 1, 1, 1)
+        batch[each] = values
+    return batch

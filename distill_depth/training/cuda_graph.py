@@ -4,13 +4,15 @@ import warnings
 from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 from distill_depth.training.batches import Batch
 
 _REHEARSALS = 3
+Terms = dict[str, Tensor]
 
 
-class Replay:
+class CudaGraph:
     """Calls `work` as it is a few times, then records its kernels and repeats only those.
 
     Work that waits for the device cannot be recorded, so it is always called as it is.
@@ -25,9 +27,9 @@ class Replay:
         self.kind, self._calls, self._waits = kind, 0, False
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: Batch = {}
-        self._outputs: Batch = {}
+        self._outputs: Terms = {}
 
-    def __call__(self, work: Callable[[Batch], Batch], batch: Batch) -> Batch:
+    def __call__(self, work: Callable[[Batch], Terms], batch: Batch) -> Terms:
         """The result is overwritten by the next call."""
         self._calls += 1
         if self._calls <= _REHEARSALS:
@@ -46,7 +48,7 @@ class Replay:
         self._graph.replay()
         return self._outputs
 
-    def _rehearse(self, work: Callable[[Batch], Batch], batch: Batch) -> Batch:
+    def _rehearse(self, work: Callable[[Batch], Terms], batch: Batch) -> Terms:
         """Libraries set themselves up in the first calls, so the last one says if `work` waits."""
         self._stream.wait_stream(torch.cuda.current_stream())
         with warnings.catch_warnings(record=True) as seen, torch.cuda.stream(self._stream):

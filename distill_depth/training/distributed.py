@@ -11,8 +11,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from distill_depth.errors import UserError
-from distill_depth.launcher import place
 from distill_depth.models.hardware import pick_device
+from distill_depth.process import place
 from distill_depth.progress import say
 
 Item = TypeVar("Item")

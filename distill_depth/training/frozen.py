@@ -4,139 +4,105 @@ They are the input of a decoder, so unlike targets they cannot be warped.
 """
 
 import hashlib
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from distill_depth.camera import frame_size
 from distill_depth.card import ModelCard
-from distill_depth.data.cache.pictures import fit_sample, resize_depth, stack
-from distill_depth.data.cache.store import Rows, cached_rows
+from distill_depth.data.cache.pictures import centre, fit_sample, stack, view_of
+from distill_depth.data.cache.store import Arrays, Rows
 from distill_depth.data.frames import Frame, Sample
-from distill_depth.inference.backends.network import weights_digest
+from distill_depth.data.likeness import fingerprints
 from distill_depth.io.threads import in_threads
-from distill_depth.models.hardware import autocast_dtype
+from distill_depth.models.checkpoint import weights_digest
+from distill_depth.models.hardware import autocast_dtype, best_batch, mixed_precision
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.optimising import evaluating
-from distill_depth.models.resampling import resize
-from distill_depth.training.batches import Arrays, Batch, to_arrays, to_batch, upload
-from distill_depth.training.distributed import Cluster
+from distill_depth.models.resampling import shrink
+from distill_depth.training.batches import Kind, Map, upload
 
 VIEW_ZOOM = (1.08, 1.35)
-_REMEMBERED_BYTES = 1 << 30
 
 
-def shuffled(count: int) -> np.ndarray:
-    """A fixed order in which to cache, so that a cache cut short still samples all the data."""
-    return np.random.default_rng(count).permutation(count)
+def feature_maps(network: DepthNetwork) -> list[Map]:
+    return [Map(f"colour{level}", Kind.FEATURE) for level in range(len(network.encoder.channels))]
 
 
-def batch_size_for(device: torch.device) -> int:
-    return 4 if device.type == "cpu" else 32
-
-
-def native_precision(device: torch.device) -> torch.autocast:
-    dtype = autocast_dtype(device)
-    return torch.autocast(device.type, dtype, enabled=dtype is not None)
-
-
-def read_views(views: Sequence[tuple[Frame, int]], size: tuple[int, int]) -> Arrays:
-    """Rows as `fit_sample` gives them. Odd views are mirrored, and those from 2 on are zoomed."""
-
-    def read(item: tuple[Frame, int]) -> Arrays:
-        frame, view = item
-        sample, zoom = frame.read_reduced(2 * max(size)), 1.0
-        if view >= 2:
-            random = np.random.default_rng([zlib.crc32(frame.name.encode(errors="replace")), view])
-            zoom = random.uniform(*VIEW_ZOOM)
-            sample = _cropped(sample, zoom, *random.random(2))
-        row = fit_sample(sample, size)
-        row["crop"] = np.asarray(row["crop"] * zoom, np.float32)
-        return row | {name: row[name][:, :: -1 if view % 2 else 1] for name in ("rgb", "depth")}
-
-    return stack(list(in_threads(read, views)))
-
-
-def _cropped(sample: Sample, zoom: float, top: float, left: float) -> Sample:
-    height, width = sample.rgb.shape[:2]
-    rows, columns = round(height / zoom), round(width / zoom)
-    y, x = round(top * (height - rows)), round(left * (width - columns))
-    window = np.s_[y : y + rows, x : x + columns]
-    depth = None if sample.depth is None else resize_depth(sample.depth, (height, width))[window]
-    return sample._replace(rgb=sample.rgb[window], depth=depth)
-
-
-def cache_features(
-    network: DepthNetwork,
-    size: tuple[int, int],
-    aspect: float,
-    views: Sequence[tuple[Frame, int]],
-    cluster: Cluster,
-    deadline: float | None,
+def feature_rows(
+    network: DepthNetwork, card: ModelCard, views: Sequence[tuple[Frame, int]]
 ) -> Rows:
-    """Rows with the encoder's maps (`colour0`, ...), and `depth`, `focal` and `crop`."""
-    kept = frame_size(size[1], aspect)
+    """The rows of `fit_sample` with `feature_maps`. Odd views are mirrored; from 2 on, zoomed."""
+    device, aspect = network.mean.device, card.aspect or card.size[1] / card.size[0]
+    digests = fingerprints([frame for frame, _ in views]).digests
+
+    def read(position: int) -> Sample:
+        frame, view = views[position]
+        random = np.random.default_rng([int(digests[position] or "0", 16), view])
+        zoom = random.uniform(*VIEW_ZOOM) if view >= 2 else 1
+        return view_of(
+            frame.read_reduced(2 * max(card.size)),
+            zoom,
+            random.random(),
+            random.random(),
+            view % 2 == 1,
+        )
 
     @torch.no_grad()
     def compute(positions: Sequence[int]) -> Arrays:
-        rows = read_views([views[position] for position in positions], kept)
-        image = resize(to_batch(upload(rows, cluster.device), None)["image"], size)
-        with evaluating(network), native_precision(cluster.device):
-            maps = network.encode(image)
-        half = frame_size(size[1] / 2, aspect)
-        depths = [resize_depth(depth.astype(np.float32), half) for depth in rows["depth"]]
-        return to_arrays({f"colour{level}": each for level, each in enumerate(maps)}) | {
-            "depth": np.stack(depths).astype(np.float16),
-            "focal": rows["focal"],
-            "crop": rows["crop"],
-        }
+        samples = list(in_threads(read, positions))
+        pictures = (torch.from_numpy(centre(sample.rgb, aspect).copy())[None] for sample in samples)
+        image = torch.cat([shrink(picture, card.size) for picture in pictures])
+        with evaluating(network), mixed_precision(device, autocast_dtype(device)):
+            maps = network.encode(image.to(device))
+        rows = stack([fit_sample(sample, frame_size(card.size[1], aspect)) for sample in samples])
+        for (name, _), values in zip(feature_maps(network), maps, strict=True):
+            rows[name] = values.movedim(1, 3).half().cpu().numpy()
+        return rows | {"input": np.array([list(_digest(one)) for one in image], np.uint8)}
 
-    config = network.config
     identity = {
-        "weights": weights_digest(network.encoder, ModelCard(size=size)),
-        "encoder": [config.encoder, config.encoder_options],
+        "weights": weights_digest(network.encoder, ModelCard(size=card.size, aspect=aspect)),
+        "encoder": [network.config.encoder, network.config.encoder_options],
         "normalisation": [network.mean.tolist(), network.std.tolist()],
-        "size": kept,
-        "precision": autocast_dtype(cluster.device),
+        "precision": autocast_dtype(device),
     }
-    return cached_rows(
-        "encoder features",
-        identity,
-        [f"{frame.key}/{view}" for frame, view in views],
-        compute,
-        batch_size=batch_size_for(cluster.device),
-        shard=cluster.shard,
-        deadline=deadline,
-    )
+    keys = [f"{digest}/{view}" for digest, (_, view) in zip(digests, views, strict=True)]
+    return Rows("encoder features", identity, keys, compute, best_batch(device))
 
 
-def colour_maps(batch: Batch, size: tuple[int, int]) -> tuple[Tensor, list[Tensor]]:
-    """A blank stand-in for the pictures, of which only the size is read, and their cached maps."""
-    maps = [values for name, values in batch.items() if name.startswith("colour")]
-    return maps[0].new_zeros(()).expand(len(maps[0]), 3, *size), maps
+class FeatureMemory:
+    """`network.encode`, but not run again on its latest pictures, nor on those of `stored`."""
+
+    def __init__(self, network: DepthNetwork, pictures: int, stored: Rows | None = None) -> None:
+        self.network, self.pictures, self.stored = network, pictures, stored
+        self._latest: dict[bytes, Sequence[Tensor]] = {}
+        self._row_of = (
+            {
+                stored.take([row])["input"].tobytes(): row
+                for row in np.flatnonzero(stored.present).tolist()
+            }
+            if stored
+            else {}
+        )
+
+    def __call__(self, image: Tensor) -> list[Tensor]:
+        keys = [_digest(one) for one in image.cpu()]
+        found = [self._latest.get(key) or self._read(key) for key in keys]
+        if new := [at for at, maps in enumerate(found) if not maps]:
+            levels = (level.float().split(1) for level in self.network.encode(image[new]))
+            for at, maps in zip(new, zip(*levels, strict=True), strict=True):
+                found[at] = self._latest[keys[at]] = maps
+        self._latest = dict(list(self._latest.items())[-self.pictures :])
+        return [torch.cat(level) for level in zip(*found, strict=True)]
+
+    def _read(self, key: bytes) -> Sequence[Tensor]:
+        if self.stored is None or key not in self._row_of:
+            return ()
+        row = upload(self.stored.take([self._row_of[key]]), self.network.mean.device)
+        return [row[name].movedim(3, 1).float() for name, _ in feature_maps(self.network)]
 
 
-class Remembering(nn.Module):
-    """A network that runs its frozen encoder only once on each validation picture."""
-
-    def __init__(self, network: DepthNetwork) -> None:
-        super().__init__()
-        self.network = network
-        self._maps: dict[bytes, Sequence[Tensor]] = {}
-        self._bytes = 0
-
-    def forward(self, image: Tensor, depth: Tensor | None = None) -> Tensor:
-        keys = [hashlib.sha256(one.contiguous().numpy().data).digest() for one in image.cpu()]
-        if all(key in self._maps for key in keys):
-            levels = zip(*(self._maps[key] for key in keys), strict=True)
-            maps = [torch.cat(level).to(image.device) for level in levels]
-        else:
-            maps = self.network.encode(image)
-            if self._bytes < _REMEMBERED_BYTES:
-                pictures = zip(*(level.cpu().split(1) for level in maps), strict=True)
-                self._maps.update(zip(keys, pictures, strict=True))
-                self._bytes += sum(level.nbytes for level in maps)
-        return self.network.run(image, depth, maps).depth
+def _digest(picture: Tensor) -> bytes:
+    return hashlib.sha256(picture.contiguous().numpy().data).digest()[:16]

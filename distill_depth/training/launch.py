@@ -3,24 +3,29 @@
 import errno
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 import torch
 
+from distill_depth.config.schema import Recipe
 from distill_depth.errors import UserError
 from distill_depth.models.checkpoint import read_header
-from distill_depth.models.hardware import keep_freed_memory
-from distill_depth.runs import LAST
+from distill_depth.runs import LAST, Run, RunKind
 from distill_depth.training.loop import Trainer
-from distill_depth.training.plan import Plan, Setting
+from distill_depth.training.plan import Plan, RunContext
 from distill_depth.training.tracking import Tracker
 
 
 def launch(
-    setting: Setting, make_plan: Callable[[], Plan], resume: bool, time_share: float = 1.0
-) -> None:
-    """Train. Of a time budget, the loop gets `time_share` of what is left after caching."""
-    run, cluster, clock, tracking = setting
-    keep_freed_memory()
+    context: RunContext,
+    kind: RunKind,
+    planner: Callable[..., Plan],
+    recipe: Recipe,
+    *inputs: Any,
+    share: float = 1.0,
+) -> Run:
+    """Plan and train. Of a time budget, the loop gets `share` of what is left after caching."""
+    run, cluster, clock, resume, facts = context
     with ExitStack() as stack:
         refusal = None
         try:
@@ -33,15 +38,15 @@ def launch(
         if resuming:
             progress = read_header(run.path / LAST)["progress"]
             clock.resume(progress["seconds"], progress["left"])
-        tracker, status = Tracker(run.path, cluster.leads and tracking), "FAILED"
+        tracker, status = Tracker(run.path, cluster.leads and recipe.tracking), "FAILED"
         try:
-            plan = make_plan()
+            plan = planner(context._replace(facts=facts | {"kind": kind}), recipe, *inputs)
             if not resuming:
-                clock.end = clock.deadline(time_share)
+                clock.end = clock.deadline(share)
             if run.record.get("finished"):
                 cluster.say(f"{run} has finished already.")
             else:
-                Trainer(plan, setting, tracker).train()
+                Trainer(plan, context, tracker).train()
             status = "FINISHED"
         except KeyboardInterrupt:
             status = "KILLED"
@@ -63,3 +68,4 @@ def launch(
             raise
         finally:
             tracker.close(status)
+    return run

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import itertools
 import math
 import signal
 import threading
@@ -9,24 +10,29 @@ from contextlib import contextmanager
 from types import FrameType
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from distill_depth.card import ModelCard
+from distill_depth.data.frames import spread
+from distill_depth.data.validation import MOST_FRAMES
 from distill_depth.errors import UserError
 from distill_depth.evaluation.figures import save_curves, save_sheet
 from distill_depth.evaluation.scoring import score_frames, summarise
-from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.models.checkpoint import read_checkpoint, read_header, save_checkpoint, section
 from distill_depth.runs import BEST, LAST
 from distill_depth.training.batches import Batch
-from distill_depth.training.frozen import Remembering
+from distill_depth.training.frozen import FeatureMemory
 from distill_depth.training.meter import Meter
-from distill_depth.training.plan import Plan, Setting, seed_everything
+from distill_depth.training.plan import Plan, RunContext
+from distill_depth.training.seeding import seed_everything
 from distill_depth.training.step import Stepper
 from distill_depth.training.task import Position
 from distill_depth.training.tracking import Tracker
 
 LOG_STEPS = 10
+REMEMBERED_FRAMES = 200
+"""Validation pictures whose features a frozen encoder keeps in memory."""
 DIVERGED_STEPS = 20
 CHOSEN_BY = "rmse_log"
 """The validation metric that picks the kept weights; it is steadier than δ1 on a few frames."""
@@ -35,13 +41,14 @@ _CLOSING_SECONDS = 4.0
 
 
 class Trainer:
-    def __init__(self, plan: Plan, setting: Setting, tracker: Tracker) -> None:
+    def __init__(self, plan: Plan, context: RunContext, tracker: Tracker) -> None:
         self.plan, self.recipe, self.tracker = plan, plan.task.recipe, tracker
-        self.run, self.cluster, self.clock, _ = setting
+        self.run, self.cluster, self.clock, *_ = context
         self.stepper = Stepper(plan.task, self.cluster)
-        network = self.stepper.averaged
-        scored: nn.Module = Remembering(network) if network.encoder.is_frozen else network
-        self.predictor = TorchPredictor(scored, plan.card, optimise=False)
+        network = self.stepper.ema
+        self.predictor = NetworkPredictor(network, plan.card, optimise=False)
+        if network.encoder.is_frozen:
+            self.predictor.encode = FeatureMemory(network, REMEMBERED_FRAMES)
         self.depth_input = "all" if plan.card.depth_input == "required" else "none"
         self.names = [frame.name for frame in plan.dataset.split("train")]
         self.draws_per_step = self.recipe.accumulate * self.cluster.size
@@ -49,7 +56,7 @@ class Trainer:
         epochs = self.recipe.epochs
         self.steps = math.ceil(epochs * self.epoch_steps) if epochs else self.recipe.steps
         self.step, self.share = 0, 0.0
-        self.best: dict[str, float] | None = None
+        self.best: dict[str, float] = {}
         self._validation_seconds = 0.0
 
     def train(self) -> None:
@@ -57,9 +64,10 @@ class Trainer:
             self._restore()
         self.cluster.gather(None)  # every process has read the folder before the first writes
         if self.cluster.leads:
-            self.run.begin(self.recipe, self.plan.record | {"best": self.best})
-            self.run.rewind([row for row in self.run.history() if 0 < row["step"] <= self.step])
+            self.run.begin(self.recipe, self.plan.record | {"best": self.best}, self.step)
         self.tracker.begin(self.recipe.model_dump(mode="json") | {"data": self.plan.dataset.name})
+        if self.plan.starts_trained and not self.step:
+            self._validate()
         with stop_requests() as signals, Meter(self.run.path.name, self.cluster.leads) as meter:
             self._loop(signals, meter)
         self._finish()
@@ -68,10 +76,13 @@ class Trainer:
         recipe = self.recipe
         ticked = saved = time.monotonic()
         sums: dict[str, list[Tensor]] = {}
+        batches = self._batches()
         while self.share < 1:
             seed_everything(recipe.seed, self.step, self.cluster.rank)
             position = Position(self.step, self.share, self.step / self.epoch_steps)
-            for name, value in self.stepper.step(self._batches(), position).items():
+            for name, value in self.stepper.step(
+                itertools.islice(batches, recipe.accumulate), position
+            ).items():
                 sums.setdefault(name, []).append(value)
             self.step += 1
             now = time.monotonic()
@@ -100,19 +111,15 @@ class Trainer:
 
     def _batches(self) -> Iterator[Batch]:
         first = self.step * self.draws_per_step + self.cluster.rank
-        for number in range(first, first + self.draws_per_step, self.cluster.size):
-            parts = [source.draw(number) for source in self.plan.sources]
-            yield (
-                parts[0]
-                if len(parts) == 1
-                else {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
-            )
+        streams = (source.stream(first, self.cluster.size) for source in self.plan.sources)
+        for own, *more in zip(*streams, strict=True):
+            yield {each: torch.cat([own[each], *(part[each] for part in more)]) for each in own}
 
     def _share(self, seconds_since_last: float) -> float:
         """How much of the run is done. A timed run spreads the rest over the time that is left."""
         if self.steps is not None:
             return self.step / self.steps
-        left = (self.clock.left or 0) - _CLOSING_SECONDS - 1.5 * self._validation_seconds
+        left = self.clock.left - _CLOSING_SECONDS - 1.5 * self._validation_seconds
         if left <= 0:
             return 1.0
         return self.share + (1 - self.share) * seconds_since_last / (seconds_since_last + left)
@@ -127,7 +134,7 @@ class Trainer:
 
     def _validate(self) -> None:
         began, dataset, (rank, size) = time.monotonic(), self.plan.dataset, self.cluster.shard
-        frames = dataset.split("val")[rank::size]
+        frames = spread(dataset.split("val"), MOST_FRAMES)[rank::size]
         own = score_frames(self.predictor, dataset, frames, depth_input=self.depth_input)
         scores = summarise([score for part in self.cluster.gather(own) for score in part])
         self._log({f"val/{name}": value for name, value in scores.items()})
@@ -135,11 +142,11 @@ class Trainer:
             f"{self.run.path.name}: step {self.step}, validation δ1 {scores['delta1']:.3f}, "
             f"RMSE {scores['rmse']:.3f}"
         )
-        if self.best is None or scores[CHOSEN_BY] < self.best[CHOSEN_BY]:
+        if not self.best or scores[CHOSEN_BY] < self.best[CHOSEN_BY]:
             self.best = {"step": self.step, **scores}
             if self.cluster.leads:
                 card = self._card(scores)
-                save_checkpoint(self.run.path / BEST, self.stepper.averaged, card, self.names)
+                save_checkpoint(self.run.path / BEST, self.stepper.ema, card, self.names)
         self._validation_seconds = time.monotonic() - began
 
     def _card(self, scores: Mapping[str, float]) -> ModelCard:
@@ -154,10 +161,11 @@ class Trainer:
     def _save(self) -> None:
         if not self.cluster.leads:
             return
-        progress = {"share": self.share, "seconds": self.clock.seconds, "left": self.clock.left}
+        left = self.clock.left if self.steps is None else None
+        progress = {"share": self.share, "seconds": self.clock.seconds, "left": left}
         save_checkpoint(
             self.run.path / LAST,
-            self.stepper.averaged,
+            self.stepper.ema,
             self._card({}),
             self.names,
             tensors=self.stepper.state(),
@@ -165,9 +173,11 @@ class Trainer:
         )
         self._update_record()
 
-    def _update_record(self, **more: bool) -> None:
+    def _update_record(self, finished: bool = False) -> None:
         seconds, skipped = round(self.clock.seconds, 1), int(self.stepper.skipped)
-        self.run.update(steps=self.step, seconds=seconds, skipped=skipped, best=self.best, **more)
+        self.run.update(
+            steps=self.step, seconds=seconds, skipped=skipped, best=self.best, finished=finished
+        )
 
     def _restore(self) -> None:
         if (self.run.path / BEST).exists():
@@ -182,7 +192,7 @@ class Trainer:
     def _finish(self) -> None:
         if self.cluster.leads:
             dataset, sheet, curves = self.plan.dataset, "sheet.jpg", "curves.png"
-            self.stepper.averaged.load_state_dict(section(read_checkpoint(self.run.path / BEST)[1]))
+            self.stepper.ema.load_state_dict(section(read_checkpoint(self.run.path / BEST)[1]))
             frames = dataset.split("val")
             save_sheet(
                 self.run.path / sheet, self.predictor, frames, self.depth_input, dataset.relative

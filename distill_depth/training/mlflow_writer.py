@@ -21,7 +21,7 @@ DATABASE = "mlflow.db"
 RETRY_SECONDS = 30
 
 
-class Record:
+class MlflowRun:
     """One run folder's MLflow run, which a resumed run continues."""
 
     def __init__(self, folder: Path) -> None:
@@ -76,7 +76,7 @@ def deliver(folder: Path, lines: Iterable[str], notes: TextIO) -> bool:
         if time.monotonic() < retry_at and "status" not in event:
             continue
         try:
-            record = record or Record(folder)
+            record = record or MlflowRun(folder)
             while waiting:
                 record.write(waiting[0])
                 waiting.popleft()

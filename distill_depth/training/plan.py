@@ -2,29 +2,30 @@
 
 import hashlib
 import math
-import random
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import torch
 
-from distill_depth.camera import frame_size, size_for_aspect
+from distill_depth.camera import frame_size, network_size, size_for_aspect
 from distill_depth.card import ModelCard
 from distill_depth.config.schema import ModelConfig, Recipe
 from distill_depth.data.cache.pictures import cache_frames
-from distill_depth.data.frames import DataSet, Frame
-from distill_depth.data.survey import Survey
+from distill_depth.data.frames import DataSet, Frame, spread
+from distill_depth.data.survey import Survey, survey
+from distill_depth.data.validation import MOST_FRAMES
 from distill_depth.errors import UserError
-from distill_depth.inference.backends.network import weights_digest
 from distill_depth.models.checkpoint import Checkpoint
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import Encoder
-from distill_depth.runs import Run
-from distill_depth.training.batches import LiveFrames, Source, Table
+from distill_depth.runs import Record, Run
+from distill_depth.training.batches import DEPTH, IMAGE, Source, Table
 from distill_depth.training.distributed import Cluster
+from distill_depth.training.live import LiveFrames
+from distill_depth.training.seeding import seed_everything
 from distill_depth.training.task import Task
 
 
@@ -33,7 +34,7 @@ class Clock:
 
     def __init__(self, minutes: float | None, started: float | None = None) -> None:
         self.started = time.monotonic() if started is None else started
-        self.end = None if minutes is None else self.started + 60 * minutes
+        self.end = self.started + 60 * (minutes or math.inf)
         self._earlier = 0.0
 
     @property
@@ -42,16 +43,16 @@ class Clock:
         return self._earlier + time.monotonic() - self.started
 
     @property
-    def left(self) -> float | None:
-        return None if self.end is None else self.end - time.monotonic()
+    def left(self) -> float:
+        return self.end - time.monotonic()
 
-    def deadline(self, share: float) -> float | None:
+    def deadline(self, share: float) -> float:
         """When this share of the time that is left will be gone."""
-        return None if self.left is None else time.monotonic() + share * self.left
+        return time.monotonic() + share * self.left
 
     def resume(self, seconds: float, left: float | None) -> None:
         self._earlier = seconds
-        self.end = None if left is None else self.started + left
+        self.end = self.started + (math.inf if left is None else left)
 
 
 # The warp samples without averaging, so shrinking by more would alias.
@@ -66,69 +67,79 @@ class Plan:
     card: ModelCard
     dataset: DataSet
     """Its `val` split is scored, and its `train` names go into the checkpoint."""
-    record: dict[str, Any]
+    record: Record
+    starts_trained: bool = False
+    """Then the starting weights are validated too, so that nothing worse is kept as best."""
 
 
-class Setting(NamedTuple):
-    """Where and for how long a run takes place."""
+class RunContext(NamedTuple):
+    """Where and for how long a run takes place, and what its record starts with."""
 
     run: Run
     cluster: Cluster
     clock: Clock
-    tracking: bool
+    resume: bool
+    facts: Record
 
-    def describe(self, kind: str, recipe: Recipe, dataset: DataSet, **facts: Any) -> dict[str, Any]:
+    def describe(
+        self, recipe: Recipe, dataset: DataSet, seen: Survey, **facts: Unpack[Record]
+    ) -> Record:
         """The run's record. If the run is being resumed, this checks that it is the same one."""
-        record = {
-            "kind": kind,
-            "finished": False,
-            "steps": 0,
-            "seconds": 0.0,
-            "seed": recipe.seed,
-            "data": dataset.name,
-            "relative": dataset.relative,
-            "agreement": False,
-            "processes": self.cluster.size,
-            "unlabelled": 0,
-            **dict.fromkeys(["teacher", "teacher_digest", "unlabelled_digest", "init"]),
-            **dict.fromkeys(["init_digest", "control", "control_of", "best"]),
-            **facts,
-        }
+        splits = dataset.split("train"), spread(dataset.split("val"), MOST_FRAMES)
+        record = Record(
+            finished=False,
+            steps=0,
+            seconds=0.0,
+            seed=recipe.seed,
+            data=dataset.name,
+            split=names_digest(splits, "" if dataset.live else seen.digest),
+            relative=dataset.relative,
+            agreement=False,
+            processes=self.cluster.size,
+            unlabelled=0,
+        )
+        record |= self.facts | facts
         if self.run.has_weights:
             self.run.check_same(recipe, record)
         return record
 
     def source(
-        self, table: Table, count: int, card: ModelCard, seed: int, rows: np.ndarray | None = None
+        self, table: Table, recipe: Recipe, card: ModelCard, count: int | None = None
     ) -> Source:
-        source = Source(table, count, card.focal, self.cluster.device, seed, rows)
-        if self.cluster.device.type == "cuda" and not isinstance(table, LiveFrames):
-            source.keep_on_device()
-        return source
+        count, device = count or recipe.batch_size, self.cluster.device
+        return Source(table, count, card.focal, device, recipe.seed, recipe.workers)
 
     def pictures(
-        self, frames: Sequence[Frame], recipe: Recipe, aspect: float, live: bool, width: int = 0
+        self, frames: Sequence[Frame], recipe: Recipe, aspect: float, crop: bool = False
     ) -> Table:
-        """Pictures with pixels to spare for zooming, and at least `width`."""
-        height, own = recipe.model.size
-        least, most = recipe.augment.zoom
-        spare = min(most, least * _MOST_SHRINKING)
-        size = frame_size(max(max(own, height * aspect) * spare, width), aspect)
-        if live or recipe.augment.transforms:
-            return LiveFrames(frames, size, recipe.augment.transforms)
-        return cache_frames(frames, size, self.cluster.shard)
+        """Pictures and depth, with pixels to spare for zooming. `crop` is as in `LiveFrames`."""
+        (height, width), (least, most) = recipe.model.size, recipe.augment.zoom
+        spare = 1 if crop else min(most, least * _MOST_SHRINKING)
+        size, rows = frame_size(max(width, height * aspect) * spare, aspect), np.arange(len(frames))
+        if crop or is_live(frames, recipe):
+            return Table(
+                [IMAGE, DEPTH], rows, LiveFrames(frames, size, recipe.augment, crop), live=True
+            )
+        return Table([IMAGE, DEPTH], rows, cache_frames(frames, size, self.cluster.shard).take)
 
 
-def seed_everything(*numbers: int) -> None:
-    """Seed the global generators, which dropout and users' own Datasets draw from."""
-    seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed(seed)
-    if torch.backends.mps.is_available():
-        torch.mps.manual_seed(seed)
+def is_live(frames: Sequence[Frame], recipe: Recipe) -> bool:
+    """Whether the pictures are random, so that no cache may hold anything made of them."""
+    return bool(recipe.augment.transforms) or any(frame.live for frame in frames)
+
+
+def plan_supervised(
+    context: RunContext, recipe: Recipe, dataset: DataSet, init: Checkpoint | None
+) -> Plan:
+    """A run with no teacher: a plain model, or a control."""
+    frames = dataset.split("train")
+    seen = survey(frames)
+    network, recipe, card = build_network(recipe, seen, dataset.relative, init)
+    record = context.describe(recipe, dataset, seen)
+    source = context.source(context.pictures(frames, recipe, seen.aspect), recipe, card)
+    return Plan(
+        Task(network, recipe, dataset.relative), [source], card, dataset, record, bool(init)
+    )
 
 
 def names_digest(groups: Iterable[Iterable[Frame]], content: str = "") -> str:
@@ -136,11 +147,6 @@ def names_digest(groups: Iterable[Iterable[Frame]], content: str = "") -> str:
     for frames in groups:
         digest.update(repr([frame.name for frame in frames]).encode())
     return digest.hexdigest()[:32]
-
-
-def split_digest(dataset: DataSet, seen: Survey) -> str:
-    splits = dataset.split("train"), dataset.split("val")
-    return names_digest(splits, "" if dataset.live else seen.digest)
 
 
 def build_network(
@@ -154,20 +160,19 @@ def build_network(
         )
     seed_everything(recipe.seed)
     network = DepthNetwork(recipe.model, load_pretrained=init is None)
+    model, (near, middle, far) = recipe.model, seen.depths or (1, 1, 1)
+    size = size_for_aspect(model.size, seen.aspect, network.encoder.multiple)
+    network.typical_log_depth.fill_(math.log(middle))
     if init is not None:
         _copy_weights(init.network, network)
-    model = recipe.model
-    if model.keep_aspect:
-        model = model.but(size=size_for_aspect(model.size, seen.aspect, network.encoder.multiple))
-    network.config = model
-    # Freezing random weights would only cripple the encoder.
-    if model.pretrained or init is not None:
-        freeze(network.encoder, model)
-    if model.normalise == "data" and init is None:
+        # Its weights suit its own camera and width, so the new frames are converted to those.
+        seen = seen._replace(focal=init.card.focal or seen.focal)
+        size = network_size(init.card, (1, seen.aspect)) if model.size == init.card.size else size
+    elif model.normalise == "data":
         network.mean.copy_(torch.from_numpy(seen.mean).view_as(network.mean))
         network.std.copy_(torch.from_numpy(seen.std).view_as(network.std))
-    near, middle, far = seen.depths or (1, 1, 1)
-    network.typical_log_depth.fill_(math.log(middle))
+    network.config = model = model.but(size=size) if model.keep_aspect else model
+    freeze(network.encoder, model)
     card = ModelCard(
         size=model.size,
         aspect=seen.aspect,
@@ -180,6 +185,8 @@ def build_network(
 
 
 def freeze(encoder: Encoder, model: ModelConfig) -> None:
+    if not encoder.has_learnt:  # freezing random weights would only cripple it
+        return
     if model.frozen_stages == "all":
         encoder.requires_grad_(False)
     elif model.frozen_stages:
@@ -189,15 +196,10 @@ def freeze(encoder: Encoder, model: ModelConfig) -> None:
             layer.requires_grad_(False)
 
 
-def init_facts(init: Checkpoint | None, name: object) -> dict[str, str]:
-    if init is None:
-        return {}
-    return {"init": str(name), "init_digest": weights_digest(init.network, init.card)}
-
-
 def _copy_weights(old: DepthNetwork, new: DepthNetwork) -> None:
     try:
         new.load_state_dict(old.state_dict())
+        new.encoder.has_learnt = True
     except RuntimeError:
         differences = [
             f"model.{name} is {value} there and {getattr(new.config, name)} here"

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from distill_depth.config.schema import OptimiserConfig
 from distill_depth.models.checkpoint import section
-from distill_depth.models.hardware import autocast_dtype, use_matrix_products
+from distill_depth.models.hardware import autocast_dtype, mixed_precision, use_matrix_products
 from distill_depth.training.batches import Batch
-from distill_depth.training.cuda_graph import Replay
+from distill_depth.training.cuda_graph import CudaGraph
 from distill_depth.training.distributed import Cluster
 from distill_depth.training.task import Objective, Position, Task
 
@@ -25,39 +25,39 @@ class Stepper:
         device, recipe = cluster.device, task.recipe
         self.task, self.cluster, self.config = task, cluster, recipe.optimiser
         task.to(device).to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.averaged = copy.deepcopy(task.network).eval()
+        self.ema = copy.deepcopy(task.network).eval()
         if device.type == "cpu":
             use_matrix_products(task)
-        pairs = zip(self.averaged.parameters(), task.network.parameters(), strict=True)
+        pairs = zip(self.ema.parameters(), task.network.parameters(), strict=True)
         moving = [(mean, weight) for mean, weight in pairs if weight.requires_grad]
-        buffers = zip(self.averaged.buffers(), task.network.buffers(), strict=True)
+        buffers = zip(self.ema.buffers(), task.network.buffers(), strict=True)
         moving += [(mean, value) for mean, value in buffers if value.is_floating_point()]  # type: ignore[misc]
         self._means, self._current = (list(side) for side in zip(*moving, strict=True))
         self._weights = {name: w for name, w in task.named_parameters() if w.requires_grad}
         self._buffers = [buffer for buffer in task.buffers() if buffer.is_floating_point()]
         self._statistics = _gather(self._buffers)
-        suited = task.network.encoder.rate if recipe.model.pretrained else 1.0
+        suited = task.network.encoder.rate if task.network.encoder.has_learnt else 1.0
         rate = suited if self.config.encoder_rate == "auto" else self.config.encoder_rate
         self.optimiser = _optimiser(self._weights, self.config, rate)
-        self.dtype = _PRECISIONS.get(recipe.precision, autocast_dtype(device))
-        self.scaler = torch.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self.amp = _PRECISIONS.get(recipe.precision, autocast_dtype(device))
+        self.scaler = torch.GradScaler(device.type, enabled=self.amp == torch.float16)
         self.skipped = torch.zeros((), device=device)
         self.streak = torch.zeros((), device=device)
         """How many of the latest steps in a row were skipped."""
         self._left = torch.ones((), device=device)
         self._objectives = [part for part in task.modules() if isinstance(part, Objective)]
-        self.replay = Replay() if device.type == "cuda" and task.is_replayable else None
+        self.cuda_graph = CudaGraph() if device.type == "cuda" and task.is_replayable else None
 
     def step(self, batches: Iterable[Batch], position: Position) -> dict[str, Tensor]:
         """Learn from the batches, and return the mean of each loss term."""
         before = self._statistics.clone()
         learn = partial(self._backpropagate, position)
-        if self.replay is not None:
+        if self.cuda_graph is not None:
             moving = position._replace(left=self._left.fill_(1 - position.share))
-            learn = partial(self.replay, partial(self._backpropagate, moving))
+            learn = partial(self.cuda_graph, partial(self._backpropagate, moving))
             applying = [objective.applying(position) for objective in self._objectives]
-            if applying != self.replay.kind:
-                self.replay.begin(applying)
+            if applying != self.cuda_graph.kind:
+                self.cuda_graph.begin(applying)
                 self.optimiser.zero_grad()
         means: dict[str, Tensor] = {}
         for batch in batches:
@@ -69,7 +69,7 @@ class Stepper:
         task, count = self.task, self.task.recipe.accumulate
         with torch.no_grad():
             batch = task.prepare(batch)
-        with torch.autocast(self.cluster.device.type, self.dtype, self.dtype is not None):
+        with mixed_precision(self.cluster.device, self.amp):
             terms = task(batch, position)
         self.scaler.scale(torch.stack(list(terms.values())).sum() / count).backward()
         return {name: value.detach() / count for name, value in terms.items()}
@@ -97,7 +97,7 @@ class Stepper:
             nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
             optimiser.step()
         # A recording adds into the gradients that it found.
-        optimiser.zero_grad(set_to_none=self.replay is None)
+        optimiser.zero_grad(set_to_none=self.cuda_graph is None)
         self._statistics.copy_(torch.where(bad, statistics_before, self._statistics))
         self.skipped += bad
         self.streak = (self.streak + 1) * bad
@@ -119,7 +119,7 @@ class Stepper:
 
     @torch.no_grad()
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        self.averaged.load_state_dict(section(tensors))
+        self.ema.load_state_dict(section(tensors))
         self.task.network.load_state_dict(section(tensors))
         self.skipped.copy_(tensors["skipped"])
         parts = tensors["statistics"].split([buffer.numel() for buffer in self._buffers])
@@ -127,10 +127,14 @@ class Stepper:
             buffer.copy_(part.view(buffer.shape))
         if self.scaler.is_enabled() and "scaler" in tensors:
             scale, growth = tensors["scaler"].tolist()
-            stored = {"scale": scale, "_growth_tracker": int(growth)}
-            self.scaler.load_state_dict(self.scaler.state_dict() | stored)
+            state = {"scale": scale, "_growth_tracker": int(growth)}
+            self.scaler.load_state_dict(self.scaler.state_dict() | state)
         for name, weight in self._weights.items():
-            weight.copy_(tensors[f"weights/{name}"])
+            # Runs of 0.2.1 may have frozen it, or have adapters of another width.
+            stored = tensors.get(f"weights/{name}")
+            if stored is None or stored.shape != weight.shape:
+                continue
+            weight.copy_(stored)
             for moment, values in section(tensors, f"optimiser/{name}/").items():
                 # A fused optimiser needs each moment laid out in memory like its weight.
                 like = weight.new_empty(()) if moment == "step" else torch.empty_like(weight)

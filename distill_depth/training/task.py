@@ -10,13 +10,12 @@ from torch import Tensor, nn
 
 from distill_depth.config.schema import Recipe, Term
 from distill_depth.errors import UserError
-from distill_depth.losses import HINTS, LOSSES, Hint
+from distill_depth.losses import HINTS, LOSSES
 from distill_depth.models.network import DepthNetwork, Outputs
 from distill_depth.models.resampling import resize, shrink_depth
 from distill_depth.registry import typed_options
 from distill_depth.training import augment
-from distill_depth.training.batches import Batch
-from distill_depth.training.frozen import colour_maps
+from distill_depth.training.batches import DEPTH, IMAGE, Batch
 
 
 class Position(NamedTuple):
@@ -96,6 +95,8 @@ class Task(nn.Module):
         self.losses = recipe.relative_loss if relative else recipe.loss
         self.objective = Objective({**(self.losses if supervised else {}), **(more_terms or {})})
         self.run = torch.compile(network.run) if recipe.compile else network.run
+        # Strips of two pictures share no scale or shift, so relative targets cannot be mixed.
+        self.augment = recipe.augment.but(mix=0) if relative else recipe.augment
         self.grid = [-(-side // recipe.loss_stride) for side in recipe.model.size]
 
     @property
@@ -110,46 +111,40 @@ class Task(nn.Module):
 
     def prepare(self, batch: Batch) -> Batch:
         """Augment, in full precision and with no gradient."""
-        recipe = self.recipe
-        if "image" in batch:  # cached encoder features are real views already
-            batch = self.add_targets(augment.warp(batch, recipe.model.size, recipe.augment))
-            batch = augment.mix(batch, recipe.augment.mix)
-            image = augment.recolour(batch["image"], recipe.augment)
-            batch["image"] = image.contiguous(memory_format=torch.channels_last)
-        if recipe.model.depth_input == "optional":
-            batch["given"] = augment.thin(batch["depth"], recipe.thinning)
-        elif recipe.model.depth_input == "required":
-            batch["given"] = batch["depth"]
-        return batch
+        config = self.augment
+        batch = self.add_targets(augment.warp(batch, self.recipe.model.size, config))
+        batch = augment.mix(batch, config.mix)
+        image = augment.recolour(batch[IMAGE], config)
+        return batch | {IMAGE: image.contiguous(memory_format=torch.channels_last)}
 
     def add_targets(self, batch: Batch) -> Batch:
         """Targets that are computed live, from the warped picture before it is distorted."""
         return batch
 
+    def given_depth(self, batch: Batch) -> Tensor | None:
+        """The network's depth input."""
+        if self.recipe.model.depth_input == "optional":
+            return augment.thin(batch[DEPTH], self.recipe.thinning)
+        return batch[DEPTH] if self.recipe.model.depth_input == "required" else None
+
     def predict(self, batch: Batch) -> Outputs:
-        if "image" in batch:
-            return self.run(batch["image"], batch.get("given"))
-        image, maps = colour_maps(batch, self.recipe.model.size)
-        return self.run(image, batch.get("given"), maps)
+        return self.run(batch[IMAGE], self.given_depth(batch))
 
     def forward(self, batch: Batch, position: Position) -> dict[str, Tensor]:
         return self.objective(self.measures(self.predict(batch), batch), position)
 
     def measures(self, outputs: Outputs, batch: Batch) -> Measures:
         prediction = resize(outputs.depth, self.grid)
-        return self.depth_measures(prediction, shrink_depth(batch["depth"], self.grid), self.losses)
+        return self.depth_measures(prediction, shrink_depth(batch[DEPTH], self.grid), self.losses)
 
     @staticmethod
     def depth_measures(prediction: Tensor, target: Tensor, terms: Mapping[str, Term]) -> Measures:
         return {
-            name: partial(LOSSES[name], prediction, target, **term.options)
+            name: partial(
+                LOSSES[name], prediction, target, **typed_options(LOSSES[name], term.options)
+            )
             for name, term in terms.items()
         }
-
-
-def reads(hint: str) -> str:
-    """Which of the teacher's maps a hint is given."""
-    return getattr(HINTS[hint], "reads", Hint.reads)
 
 
 def check_terms(recipe: Recipe, with_hints: bool) -> None:

@@ -23,7 +23,6 @@ from distill_depth.evaluation.timing import FRAME_SIZE, time_side_by_side
 from distill_depth.exporting.graph import Deployed, describe, to_onnx
 from distill_depth.inference.backends.exported import ExportNotes
 from distill_depth.inference.backends.runtimes import installed_runtimes
-from distill_depth.models.hardware import keep_freed_memory
 from distill_depth.models.optimising import network_cost
 from distill_depth.models.resampling import enlarge, shrink
 
@@ -57,7 +56,7 @@ def main():
     parser.add_argument("--small", help="likewise")
     parser.add_argument("--seconds", type=float, default=3.0, help="for each row")
     arguments = parser.parse_args()
-    keep_freed_memory()
+    dd.tune_process()
     frame = render_room(0, FRAME_SIZE).rgb
     calls = {}
     with tempfile.TemporaryDirectory() as scratch:

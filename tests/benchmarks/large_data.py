@@ -29,7 +29,7 @@ TRAIN = """
 import time
 import timm, torch._dynamo
 from torch.optim.optimizer import register_optimizer_step_post_hook
-import distill_depth.workflows
+import distill_depth.workflows.train
 from distill_depth.cli import main
 
 start = time.perf_counter()

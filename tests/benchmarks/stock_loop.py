@@ -23,7 +23,7 @@ import distill_depth as dd
 from distill_depth.card import ModelCard
 from distill_depth.config.recipes import load_recipe
 from distill_depth.data.opening import open_data
-from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.losses.depth import log_rmse, sobel
 from distill_depth.models.checkpoint import load_checkpoint
 from distill_depth.models.hardware import pick_device
@@ -133,7 +133,7 @@ def main():
         optimiser.param_groups[0]["lr"] = 1e-3 * min(share / 0.03 + 0.01, 1 - share)
         next(steps)
         count += 1
-    predictor = TorchPredictor(network, ModelCard(size=SIZE), optimise=False)
+    predictor = NetworkPredictor(network, ModelCard(size=SIZE), optimise=False)
     scores = dd.evaluate(predictor, data=options.data)
     print(
         json.dumps({"steps": count, **{key: scores[key] for key in ("delta1", "rmse", "images")}})

@@ -15,7 +15,7 @@ from distill_depth.data.synthetic.rooms import FOCAL, RoomFrame, render_room
 from distill_depth.data.validation import carve_validation
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import read_depth
-from distill_depth.io.pictures import exif_focal, find_pictures, read_picture
+from distill_depth.io.pictures import find_pictures, read_header, read_picture
 
 
 def tagged(orientation):
@@ -51,7 +51,9 @@ def test_depth_of_another_aspect_is_refused(tmp_path):
 def test_focal_from_exif(tmp_path):
     exif = tagged(6)
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 48
-    assert exif_focal(put(tmp_path / "a.jpg", RGB[:40, :60], exif=exif)) == pytest.approx(48 / 24)
+    assert read_header(put(tmp_path / "a.jpg", RGB[:40, :60], exif=exif)).focal == pytest.approx(
+        48 / 24
+    )
 
 
 def test_every_kind_of_hole(tmp_path):
@@ -103,8 +105,8 @@ def test_fitting_crops_the_centre_and_keeps_long_ranges():
     rgb, depth = np.zeros((40, 120, 3), np.uint8), np.ones((20, 60), np.float32)
     rgb[:, 40:80], depth[:, 20:40] = 200, 190
     fitted = fit_sample(Sample(rgb, depth, 0.5), (10, 10))
-    assert (fitted["rgb"] == 200).all() and (fitted["depth"] == 190).all()
-    assert (fitted["focal"], fitted["crop"]) == (0.5, 3)
+    assert (fitted["image"] == 200).all() and (fitted["depth"] == 190).all()
+    assert (fitted["depth/focal"], fitted["crop"]) == (0.5, 3)
 
 
 def test_sparse_points_survive_shrinking_in_their_own_cells():
@@ -134,7 +136,7 @@ def test_validation_is_whole_scenes(seed):
     ]
     train, val = carve_validation(frames)
     assert not {frame.scene for frame in train} & {frame.scene for frame in val}
-    assert 0 < len(val) <= 500 and len(train) >= len(frames) / 2
+    assert val and len(train) >= len(frames) / 2 and len(train) + len(val) == len(frames)
     assert len(set(groups(frames))) == len(sizes)
 
 

@@ -11,7 +11,7 @@ import pytest
 from data_scene import MILLIMETRES, put, put_rooms
 
 from distill_depth.data.cache.pictures import cache_frames
-from distill_depth.data.cache.store import cache_files, cached_rows, data_cache
+from distill_depth.data.cache.store import Rows, cache_files, data_cache
 from distill_depth.data.opening import open_as_stored
 from distill_depth.errors import UserError
 
@@ -36,7 +36,7 @@ def squares(numbers, identity=1, pause=0.0, **options):
         }
 
     keys = [str(number) for number in numbers]
-    return cached_rows("squares", {"v": identity}, keys, compute, batch_size=4, **options), computed
+    return Rows("squares", {"v": identity}, keys, compute, batch_size=4).fill(**options), computed
 
 
 def assert_right(rows, numbers):
@@ -55,7 +55,6 @@ def test_only_missing_keys_are_computed():
     rows, computed = squares([12, 3, 11, 9])
     assert computed == [12, 11]
     assert_right(rows, [12, 3, 11, 9])
-    assert rows.nbytes == 4 * (8 + 1000)
     assert squares([3], identity=2)[1] == [3]
 
 

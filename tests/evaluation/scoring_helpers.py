@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import yaml
+from fakes import ByPicture
 
 from distill_depth.card import ModelCard
+from distill_depth.config.yaml_files import format_yaml
 from distill_depth.data.frames import DataSet, Frame, Sample
-from distill_depth.inference.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def fixed_data(*depths, name="fixed", **facts):
     return DataSet(name, {"test": frames}, **facts)
 
 
-class Answers(Predictor):
+class Answers(ByPicture):
     """Answers with a fixed map or number, or with a function of the picture and depth input."""
 
     identity = "answers"
@@ -33,7 +33,7 @@ class Answers(Predictor):
     def __init__(self, answer, **card):
         self.answer, self.card = answer, ModelCard(size=(48, 64), **card)
 
-    def _infer(self, rgb, depth):
+    def depth_of(self, rgb, depth):
         answer = self.answer(rgb, depth) if callable(self.answer) else self.answer
         return np.broadcast_to(answer, rgb.shape[:2]).astype(np.float32)
 
@@ -49,7 +49,7 @@ def write_data(folder, names, metres=2.0, **manifest):
             (folder / "test" / kind).mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(folder / "test" / kind / f"{name}.png"), picture)
     settings = {"test": "test", "depth_scale": 1000} | manifest
-    (folder / "dataset.yaml").write_text(yaml.safe_dump(settings))
+    (folder / "dataset.yaml").write_text(format_yaml(settings))
     return folder
 
 
@@ -69,7 +69,7 @@ def write_run(folder, metres, settings=None, frames=(), **facts):
     save_checkpoint(folder / "best.safetensors", network, ModelCard(size=(48, 64)), frames)
     record = {"kind": "plain", "finished": True, "steps": 20, "seed": 0, "split": "a"} | facts
     (folder / "run.json").write_text(json.dumps(record))
-    (folder / "config.yaml").write_text(yaml.safe_dump(settings or {"augment": {"flip": 0.5}}))
+    (folder / "config.yaml").write_text(format_yaml(settings or {"augment": {"flip": 0.5}}))
     rows = [{"step": step, "val/delta1": step / 40, "val/rmse": 10 / step} for step in (10, 20)]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"st')
     return folder

@@ -131,3 +131,11 @@ def test_distance_bands():
         (4, 10, 1, 0.125, 3),
         (10, None, 1, 0.125, 18),
     ]
+
+
+def test_metrics_of_plain_arrays_leave_holes_out_and_average_over_pictures():
+    truth = np.array([[[2, 2], [0, np.nan]], [[4, 4], [4, 4]]])
+    scores = dd.metrics(np.full((2, 1, 1), 2.0), truth)
+    assert (scores["delta1"], scores["rmse"], scores["abs_rel"]) == (0.5, 1, 0.25)
+    with pytest.raises(dd.UserError, match="equal stacks"):
+        dd.metrics(truth, truth[0])

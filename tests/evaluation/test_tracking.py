@@ -95,7 +95,7 @@ def test_events_wait_out_an_outage_and_a_killed_run_is_marked(monkeypatch, tmp_p
                 raise ConnectionError(outages.pop())
             written.append(event)
 
-    monkeypatch.setattr(mlflow_writer, "Record", Flaky)
+    monkeypatch.setattr(mlflow_writer, "MlflowRun", Flaky)
     monkeypatch.setattr(mlflow_writer, "RETRY_SECONDS", 0)
     events, notes = [{"step": step} for step in range(4)], io.StringIO()
     assert mlflow_writer.deliver(tmp_path, [*map(json.dumps, events), '{"cut sh'], notes)

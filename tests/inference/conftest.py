@@ -1,13 +1,13 @@
 import cv2
 import numpy as np
 import pytest
+from fakes import ByPicture
 
 import distill_depth as dd
 from distill_depth.card import ModelCard
-from distill_depth.inference.predictor import Predictor
 
 
-class RedIsDepth(Predictor):
+class RedIsDepth(ByPicture):
     """Depth that a test can paint: 1 m, plus the red channel over `per_metre`."""
 
     def __init__(self, per_metre=50, **card):
@@ -18,7 +18,7 @@ class RedIsDepth(Predictor):
     def identity(self):
         return f"red/{self.per_metre}"
 
-    def _infer(self, rgb, depth):
+    def depth_of(self, rgb, depth):
         if self.calls == self.stop_at:
             raise KeyboardInterrupt
         self.calls, self.given = self.calls + 1, depth

@@ -11,8 +11,9 @@ from distill_depth.card import ModelCard
 from distill_depth.data.frames import DataSet, Frame, Sample
 from distill_depth.data.opening import open_as_stored
 from distill_depth.evaluation.scoring import score_frames
-from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.io.threads import batched_alike
+from distill_depth.models.network import Outputs
 
 SIZES = [(48, 64)] * 10 + [(24, 32), (48, 64), (48, 64)]
 
@@ -22,18 +23,21 @@ class RedAndRight(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.one, self.batches = nn.Parameter(torch.ones(())), []
+        self.mean, self.batches = nn.Parameter(torch.ones(())), []
 
-    def forward(self, image):
+    def encode(self, image):
+        return []
+
+    def run(self, image, depth, maps):
         self.batches.append(len(image))
         right = torch.arange(image.shape[3]) >= image.shape[3] / 2
-        return (self.one + image[:, :1] + right) / (image[:, 1:2] < 1)
+        return Outputs((1 + image[:, :1] + right) / (image[:, 1:2] < 1), [], None)
 
 
 @pytest.fixture
 def model():
     card = ModelCard(size=(48, 64), focal=1, depth_range=(1, 3))
-    return TorchPredictor(RedAndRight(), card, optimise=False)
+    return NetworkPredictor(RedAndRight(), card, optimise=False)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from distill_depth.card import ModelCard
 from distill_depth.exporting import int8 as quantising
 from distill_depth.exporting.graph import Deployed, bare_session, to_onnx
 from distill_depth.inference.backends.exported import ExportedPredictor
-from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.inference.backends.runtimes import installed_runtimes
 from distill_depth.models.checkpoint import load_checkpoint
 
@@ -73,12 +73,14 @@ def test_other_aspects_are_padded_or_tiled_and_stay_in_place(onnx_file, blotches
 
 
 def test_a_wrong_export_is_not_kept(tmp_path):
-    class TwoFaced(torch.nn.Conv2d):
+    class TwoFaced(dd.DepthNetwork):
         def forward(self, image):
-            return super().forward(image).exp() * (1.01 if torch.compiler.is_exporting() else 1)
+            return super().forward(image) * (1.01 if torch.compiler.is_exporting() else 1)
 
     (file := tmp_path / "model.onnx").write_text("earlier")
-    predictor = TorchPredictor(TwoFaced(3, 1, 1), ModelCard(size=(8, 8)), "cpu")
+    predictor = NetworkPredictor(
+        TwoFaced(dd.load_recipe("micro").model), ModelCard(size=(32, 32)), "cpu"
+    )
     with pytest.raises(dd.UserError, match=r"differs from torch by 1\.00%"):
         dd.export(predictor, file, size=(32, 32))
     assert list(tmp_path.iterdir()) == [file] and file.read_text() == "earlier"
@@ -103,7 +105,7 @@ def test_bad_settings_are_refused(checkpoint, tmp_path, monkeypatch, options, ca
 
 def test_a_model_that_needs_depth_is_refused(checkpoint, tmp_path):
     network, card, _ = load_checkpoint(checkpoint)
-    needy = TorchPredictor(network, card.model_copy(update={"depth_input": "required"}), "cpu")
+    needy = NetworkPredictor(network, card.model_copy(update={"depth_input": "required"}), "cpu")
     with pytest.raises(dd.UserError, match="needs measured depth"):
         dd.export(needy, tmp_path / "model.onnx")
 

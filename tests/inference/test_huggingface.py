@@ -1,73 +1,57 @@
 import shutil
 import socket
 
+import cv2
 import numpy as np
 import pytest
 import torch
+from published_models import FAMILIES, save_model, transformers
 
 import distill_depth as dd
 
-transformers = pytest.importorskip("transformers")
-LAYERS = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
-NECK = {"neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8, "initializer_range": 0.15}
-TAPS = {"out_indices": [1, 2, 3, 4], "reshape_hidden_states": False}
-
-
-def small_config(family):
-    if family == "dpt":
-        return transformers.DPTConfig(
-            **LAYERS, **NECK, image_size=64, backbone_out_indices=[0, 1, 2, 3]
-        )
-    if family == "zoedepth":
-        backbone = transformers.BeitConfig(**LAYERS, **TAPS, image_size=64)
-        return transformers.ZoeDepthConfig(backbone_config=backbone, **NECK, bottleneck_features=8)
-    backbone = transformers.Dinov2Config(**LAYERS, **TAPS, patch_size=14, image_size=56)
-    kind = {"depth_estimation_type": family, "max_depth": 20 if family == "metric" else 1}
-    return transformers.DepthAnythingConfig(
-        backbone_config=backbone, **NECK, **kind, reassemble_hidden_size=16, head_hidden_size=8
-    )
-
-
-def save_model(folder, family):
-    torch.manual_seed(0)
-    model = transformers.AutoModelForDepthEstimation.from_config(small_config(family)).eval()
-    model.save_pretrained(folder)
-    processor = transformers.DPTImageProcessor(
-        size={"height": 84, "width": 84},
-        keep_aspect_ratio=True,
-        ensure_multiple_of=14,
-        image_mean=[0.4, 0.5, 0.6],
-        image_std=[0.2, 0.3, 0.4],
-    )
-    processor.save_pretrained(folder)
-    return model, processor
-
 
 @torch.no_grad()
-def test_predictions_are_those_of_transformers(tmp_path, blotches):
-    model, processor = save_model(tmp_path, "metric")
-    rgb = blotches(84, 112)
-    expected = model(**processor(images=rgb, return_tensors="pt")).predicted_depth[0]
-    assert expected.std() > 0.05
-    np.testing.assert_allclose(dd.load(f"hf:{tmp_path}").predict(rgb), expected, rtol=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("family", "relative", "grid"),
-    [
-        ("relative", True, (4, 6)),
-        ("metric", False, (4, 6)),
-        ("dpt", True, (4, 4)),
-        ("zoedepth", False, (4, 6)),
-    ],
-)
-def test_each_family_gives_depth_and_an_embedding(tmp_path, blotches, family, relative, grid):
-    save_model(tmp_path, family)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_predictions_are_those_of_transformers_at_any_aspect(tmp_path, blotches, family):
+    model, processor = save_model(tmp_path, family)
     predictor = dd.load(f"hf:{tmp_path}")
-    assert predictor.card.relative == relative
-    depth, embedding = predictor.run(torch.rand(2, 3, 60, 85))
-    assert depth.shape[:2] == (2, 1) and embedding.shape == (2, 16, *grid)
-    assert predictor.predict(blotches(70, 30)).shape == (70, 30)
+    assert predictor.card.relative == (family in ("relative", "dpt"))
+    if family == "zoedepth":
+        processor.do_pad = False
+    for size in (96, 128), (72, 128), (128, 96):
+        rgb = blotches(*size)
+        output = model(**processor(images=rgb, return_tensors="pt"))
+        theirs = processor.post_process_depth_estimation(output, target_sizes=[size])
+        expected = theirs[0]["predicted_depth"].numpy()
+        (found,) = predictor.run([dd.Sample(rgb)], predictor.outputs)
+        # They enlarge bicubically, which a random model's noise shows; cells of 8 pixels do not.
+        ours, expected = (
+            cv2.resize(x, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
+            for x in (found["depth"], expected)
+        )
+        assert np.abs(ours - expected).mean() < 0.01 * expected.mean()
+        assert expected.std() > 0 and found["embedding"].shape[2] == 16
+
+
+def test_zoedepth_picks_its_head_for_each_picture(tmp_path, blotches):
+    save_model(tmp_path, "zoedepth")
+    predictor = dd.load(f"hf:{tmp_path}")
+    predictor.best_batch, batches = 8, []
+    predictor.model.body.metric_head.register_forward_hook(
+        lambda _, __, out: batches.append(len(out[0]))
+    )
+    predictor.run([dd.Sample(blotches(48, 64))] * 3)
+    assert batches == [1, 1, 1]
+
+
+def test_the_kind_can_be_stated_and_depth_pro_takes_the_camera(tmp_path, blotches):
+    save_model(tmp_path / "dpt", "dpt")
+    assert not dd.load(f"hf:{tmp_path / 'dpt'}:metric").card.relative
+    save_model(tmp_path / "pro", "depth-pro")
+    wide, long = (
+        dd.load(f"hf:{tmp_path / 'pro'}").predict(blotches(48, 64), focal=f) for f in (0.5, 1)
+    )
+    assert np.median(long / wide) == pytest.approx(2)
 
 
 def test_downloaded_weights_open_no_connection(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 
 import distill_depth as dd
 from distill_depth.camera import Intrinsics
+from distill_depth.evaluation.scoring import ReadFrame
 from distill_depth.inference.backends.stored import StoredPredictions
 from distill_depth.io.point_cloud import flying_pixels, point_cloud
 from distill_depth.io.threads import prefetched
@@ -112,7 +113,7 @@ def test_the_camera_is_applied_and_named(painted, capsys, options, camera, focal
 def test_a_long_range_gets_a_stated_coarser_step(painted, save_red, capsys):
     dd.predict(painted(per_metre=1), save_red(Path("far.png"), 199), "out")
     assert stored("out/far.png")[0, 0] == 200_000 / 5 and "5 mm" in capsys.readouterr().err
-    assert StoredPredictions("out").predict_frame("rgb/far", None)[0, 0] == 200
+    assert answer(StoredPredictions("out"), "rgb/far")[0, 0] == 200
 
 
 def test_stored_predictions_never_answer_for_another_frame(painted, save_red):
@@ -120,10 +121,10 @@ def test_stored_predictions_never_answer_for_another_frame(painted, save_red):
         save_red(Path(scene, "rgb/1.png"), red)
     dd.predict(painted(), ["x/rgb", "y/rgb"], "out")
     folder = StoredPredictions("out")
-    assert [folder.predict_frame(f"{scene}/rgb/1", None)[0, 0] for scene in "xy"] == [2, 3]
+    assert [answer(folder, f"{scene}/rgb/1")[0, 0] for scene in "xy"] == [2, 3]
     for name, cause in ("z/rgb/1", "fits both"), ("rgb/1", "both fit"), ("2", "no prediction"):
         with pytest.raises(dd.UserError, match=cause):
-            folder.predict_frame(name, None)
+            answer(folder, name)
 
 
 def test_a_relative_model_is_marked_and_makes_no_cloud(painted, save_red):
@@ -228,3 +229,7 @@ def test_decoding_stays_only_a_little_ahead():
     assert [next(frames) for _ in range(5)] == [0, 1, 2, 3, 4]
     frames.close()
     assert len(produced) <= 8
+
+
+def answer(folder, name):
+    return next(folder.over([(ReadFrame(name, None), None)]))[1]["depth"]

@@ -9,10 +9,10 @@ from torch import nn
 import distill_depth as dd
 from distill_depth.camera import network_size
 from distill_depth.card import ModelCard
-from distill_depth.inference.backends.network import TorchPredictor
+from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.io.colours import Preview, colourise
 from distill_depth.models.checkpoint import load_checkpoint
-from distill_depth.models.optimising import count_macs, count_parameters, fold_batch_norm
+from distill_depth.models.optimising import count_parameters, fold_batch_norm, network_cost
 from distill_depth.models.resampling import enlarge, shrink
 
 BLACK = np.zeros((48, 64, 3), np.uint8)
@@ -107,7 +107,7 @@ def test_a_convolution_that_also_feeds_a_skip_is_not_folded():
 
 def test_an_unoptimised_predictor_follows_training_and_leaves_it_alone(checkpoint, blotches):
     network, card, _ = load_checkpoint(checkpoint)
-    predictor = TorchPredictor(network.train(), card, optimise=False)
+    predictor = NetworkPredictor(network.train(), card, optimise=False)
     rgb, identity = blotches(90, 120), predictor.identity
     before = predictor.predict(rgb)
     np.testing.assert_allclose(before, dd.load(checkpoint).predict(rgb), rtol=1e-3)
@@ -125,7 +125,9 @@ def test_cost_of_a_convolution_and_of_attention():
 
     network = Attending(3, 8, 2, stride=2)
     assert count_parameters(network) == 3 * 8 * 4 + 8
-    assert count_macs(network, (8, 10)) == 20 * 3 * 8 * 4 + 2 * 20 * 20 * 8
+    assert (
+        network_cost(network, ModelCard(size=(8, 10)))["macs"] == 20 * 3 * 8 * 4 + 2 * 20 * 20 * 8
+    )
 
 
 def test_near_is_red_far_is_blue_and_holes_are_black():

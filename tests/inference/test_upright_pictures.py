@@ -12,12 +12,16 @@ MIDDLE = np.ascontiguousarray(WHOLE[:, 64:192])  # half as wide, so twice the fo
 
 def test_a_checkpoint_runs_it_narrower_instead_of_rescaling_its_depth(checkpoint):
     model, sizes = dd.load(checkpoint), []
-    model._runner.register_forward_pre_hook(lambda _, fed: sizes.append(tuple(fed[0].shape[2:])))
+    model._runner.encoder.register_forward_pre_hook(
+        lambda _, fed: sizes.append(tuple(fed[0].shape[2:]))
+    )
     same_lens, twice_as_long = (model.predict(MIDDLE, focal=focal) for focal in (1.6, 3.2))
     assert sizes == [(48, 32), (48, 32)]
     np.testing.assert_allclose(twice_as_long, 2 * same_lens, rtol=1e-5)
     assert same_lens.mean() == pytest.approx(model.predict(WHOLE).mean(), rel=0.3)
-    np.testing.assert_allclose(model.predict_batch([MIDDLE], 1.6)[0], same_lens, rtol=1e-5)
+    np.testing.assert_allclose(
+        model.run([dd.Sample(MIDDLE, None, 1.6)] * 2)[1]["depth"], same_lens, rtol=1e-5
+    )
 
 
 def test_exports_agree_for_that_camera_and_mirror_the_sides_for_another(checkpoint, tmp_path):

@@ -141,3 +141,14 @@ def test_trim_drops_each_pictures_worst_measurements():
         assert kept.sum() / given.sum() == pytest.approx(0.8, abs=0.03)
         assert errors[kept].max() < errors[given & ~kept].min()
     assert not trimmed[target == 0].any()
+
+
+@pytest.mark.parametrize("name", LOSSES.names())
+def test_nan_and_infinity_are_holes(name):
+    torch.manual_seed(0)
+    prediction, target = (1 + torch.rand(2, 1, 8, 8) for _ in range(2))
+    holed, marked = target.clone(), target.clone()
+    holed[0, 0, :2, 0], marked[0, 0, :2, 0] = 0, torch.tensor([torch.nan, torch.inf])
+    loss = LOSSES[name](prediction.requires_grad_(), marked)
+    assert loss == LOSSES[name](prediction, holed)
+    assert torch.autograd.grad(loss, prediction)[0].isfinite().all()

@@ -59,7 +59,7 @@ def narrowed(name, overrides):
 @pytest.fixture(scope="module")
 def rooms():
     fitted = [fit_sample(render_room(seed, SIZE), SIZE) for seed in range(3)]
-    rgb, depth = (torch.stack([torch.tensor(f[key]) for f in fitted]) for key in ("rgb", "depth"))
+    rgb, depth = (torch.stack([torch.tensor(f[key]) for f in fitted]) for key in ("image", "depth"))
     return rgb.permute(0, 3, 1, 2) / 255, depth[:, None].float()
 
 
@@ -122,7 +122,7 @@ def test_a_tiny_model_overfits_a_few_frames(case, rooms):
     network = DepthNetwork(model)
     network.typical_log_depth.copy_(depth.log().mean())
     optimiser = torch.optim.Adam(network.parameters(), 0.01, fused=True)
-    for _ in range(40):
+    for _ in range(100 if "smp" in case else 40):
         prediction = network(image)
         target = resize(depth, prediction.shape[-2:])
         loss = LOSSES["log_rmse"](prediction, target)

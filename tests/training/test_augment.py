@@ -1,11 +1,14 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
 
 from distill_depth.config.schema import AugmentConfig, ThinningConfig
 from distill_depth.training import augment
-from distill_depth.training.batches import Source, to_batch
+from distill_depth.training.batches import DEPTH, IMAGE, Kind, Map, Source, Table, to_batch
 
+EMBEDDING = Map("embedding", Kind.FEATURE)
 STILL = AugmentConfig(zoom=(1, 1), flip=0, roll=0)
 
 
@@ -18,7 +21,7 @@ def ramp(height, width):
 
 
 def test_no_augmentation_changes_nothing_and_a_flip_mirrors():
-    batch = {"image": torch.rand(2, 3, 12, 16), "depth": torch.rand(2, 1, 12, 16)}
+    batch = {IMAGE: torch.rand(2, 3, 12, 16), DEPTH: torch.rand(2, 1, 12, 16)}
     for flip, expected in ((0, lambda v: v), (1, lambda v: v.flip(3))):
         warped = augment.warp(batch, (12, 16), STILL.but(flip=flip))
         for name, values in batch.items():
@@ -26,31 +29,31 @@ def test_no_augmentation_changes_nothing_and_a_flip_mirrors():
 
 
 def test_zooming_in_twice_halves_the_depth_unless_told_not_to():
-    batch = {"image": torch.rand(2, 3, 12, 16), "depth": torch.full((2, 1, 12, 16), 3.0)}
+    batch = {IMAGE: torch.rand(2, 3, 12, 16), DEPTH: torch.full((2, 1, 12, 16), 3.0)}
     zoomed = STILL.but(zoom=(2, 2))
-    assert augment.warp(batch, (12, 16), zoomed)["depth"].unique().tolist() == [1.5]
+    assert augment.warp(batch, (12, 16), zoomed)[DEPTH].unique().tolist() == [1.5]
     kept = augment.warp(batch, (12, 16), zoomed.but(rescale_depth=False))
-    assert kept["depth"].unique().tolist() == [3.0]
+    assert kept[DEPTH].unique().tolist() == [3.0]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_maps_of_any_resolution_stay_aligned(seed):
     torch.manual_seed(seed)
-    batch = {"image": ramp(96, 128), "depth": ramp(96, 128)[:, :1], "embedding": ramp(24, 32)}
+    batch = {IMAGE: ramp(96, 128), DEPTH: ramp(96, 128)[:, :1], EMBEDDING: ramp(24, 32)}
     config = AugmentConfig(zoom=(1.3, 1.8), roll=5, rescale_depth=False)
     out = augment.warp(batch, (24, 32), config)
-    inside = out["depth"] > 0
+    inside = out[DEPTH] > 0
     assert inside.float().mean() > 0.9
-    assert ((out["image"][:, :1] - out["depth"]) * inside).abs().max() < 1 / 128
-    assert (out["image"] - out["embedding"]).abs().max() < 1 / 24
-    assert (out["image"] - ramp(24, 32)).abs().max() > 0.1
+    assert ((out[IMAGE][:, :1] - out[DEPTH]) * inside).abs().max() < 1 / 128
+    assert (out[IMAGE] - out[EMBEDDING]).abs().max() < 1 / 24
+    assert (out[IMAGE] - ramp(24, 32)).abs().max() > 0.1
 
 
 def test_roll_keeps_circles_round():
     torch.manual_seed(0)
     y, x = torch.meshgrid(torch.arange(60) - 29.5, torch.arange(120) - 59.5, indexing="ij")
     radius = (x**2 + y**2).sqrt().expand(4, 3, 60, 120)
-    turned = augment.warp({"image": radius}, (60, 120), STILL.but(roll=45))["image"]
+    turned = augment.warp({IMAGE: radius}, (60, 120), STILL.but(roll=45))[IMAGE]
     assert (turned - radius)[radius < 25].abs().max() < 0.3
 
 
@@ -58,17 +61,17 @@ def test_roll_keeps_circles_round():
 def test_holes_stay_holes(seed):
     torch.manual_seed(seed)
     depth = 2.0 * (torch.rand(4, 1, 30, 40) > 0.5)
-    batch = {"image": torch.rand(4, 3, 30, 40), "depth": depth}
+    batch = {IMAGE: torch.rand(4, 3, 30, 40), DEPTH: depth}
     warped = augment.warp(batch, (24, 32), AugmentConfig(rescale_depth=False))
-    assert warped["depth"].unique().tolist() == [0, 2]
+    assert warped[DEPTH].unique().tolist() == [0, 2]
 
 
 def test_a_strip_comes_from_one_picture_in_every_map():
     torch.manual_seed(0)
     which = torch.arange(6.0).view(6, 1, 1, 1)
-    mixed = augment.mix({"image": which.expand(6, 3, 8, 64), "depth": which.expand(6, 1, 4, 64)}, 1)
-    assert torch.equal(mixed["image"][:, :1, :4], mixed["depth"])
-    foreign = (mixed["depth"] != which).float().mean((1, 2, 3))
+    mixed = augment.mix({IMAGE: which.expand(6, 3, 8, 64), DEPTH: which.expand(6, 1, 4, 64)}, 1)
+    assert torch.equal(mixed[IMAGE][:, :1, :4], mixed[DEPTH])
+    foreign = (mixed[DEPTH] != which).float().mean((1, 2, 3))
     assert ((foreign > 0.2) & (foreign < 0.52)).all()
 
 
@@ -88,26 +91,33 @@ def test_thinning_withholds_and_samples_in_the_set_shares():
     assert counts[counts > 0].mean() == pytest.approx(50, abs=2)
 
 
-def test_rows_follow_the_camera_rule():
-    rows = {
-        "depth": torch.full((3, 2, 2), 6.0),
-        "focal": torch.tensor([1.6, float("nan"), 0.8]),
-        "crop": torch.tensor([1.0, 1.0, 1.5]),
-    }
-    assert to_batch(rows, 0.8)["depth"][:, 0, 0, 0].tolist() == [3, 6, 4]
-    assert to_batch(rows, None)["depth"][:, 0, 0, 0].tolist() == [6, 6, 4]
+def test_the_camera_rule_follows_a_maps_kind_and_its_own_camera():
+    six, focals = torch.full((3, 2, 2), 6.0), torch.tensor([1.6, float("nan"), 0.8])
+    rows = {"a": six, "a/focal": focals, "b": six, "b/focal": torch.full((3,), 0.4), "depth": six}
+    rows["crop"] = torch.tensor([1.0, 1.0, 1.5])
+    maps = [Map("a", Kind.DEPTH), Map("b", Kind.DEPTH), Map("depth", Kind.FEATURE)]
+    for focal, expected in (
+        (0.8, [[3, 6, 4], [12, 12, 8], [6] * 3]),
+        (None, [[6, 6, 4]] * 2 + [[6] * 3]),
+    ):
+        assert [v[:, 0, 0, 0].tolist() for v in to_batch(rows, maps, focal).values()] == expected
+
+
+def test_warping_follows_a_maps_kind():
+    torch.manual_seed(0)
+    checks = (torch.rand(2, 1, 12, 16) > 0.5) * 4.0
+    batch = {IMAGE: torch.rand(2, 3, 12, 16), **{Map("x", kind): checks for kind in Kind}}
+    out = augment.warp(batch, (24, 32), STILL.but(zoom=(2, 2)))
+    assert out[Map("x", Kind.DEPTH)].unique().tolist() == [0, 2]
+    assert out[Map("x", Kind.MASK)].unique().tolist() == [0, 4]
+    assert out[Map("x", Kind.FEATURE)].shape[2:] == (12, 16)
+    assert len(out[Map("x", Kind.PICTURE)].unique()) > 2
 
 
 def test_each_epoch_draws_every_row_once():
-    class Numbers:
-        def __len__(self):
-            return 10
-
-        def take(self, indices):
-            ones = np.ones(len(indices), np.float32)
-            return {"depth": indices.reshape(-1, 1, 1), "focal": ones, "crop": ones}
-
-    source = Source(Numbers(), 4, None, torch.device("cpu"), 0)
-    drawn = torch.cat([source.draw(number)["depth"].flatten() for number in range(5)]).tolist()
+    number = Map("number", Kind.FEATURE)
+    table = Table([number], np.arange(10), lambda at: {"number": at.reshape(-1, 1, 1)})
+    batches = itertools.islice(Source(table, 4, None, torch.device("cpu"), 0).stream(), 5)
+    drawn = torch.cat([batch[number].flatten() for batch in batches]).tolist()
     assert sorted(drawn[:10]) == sorted(drawn[10:]) == list(range(10))
     assert drawn[:10] != drawn[10:]

@@ -6,7 +6,7 @@ from training_helpers import quick
 
 import distill_depth as dd
 from distill_depth.losses import LOSSES
-from distill_depth.training.cuda_graph import Replay
+from distill_depth.training.cuda_graph import CudaGraph
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -18,7 +18,7 @@ def doubled(waits):
         calls.append(float(batch["x"].sum()) if waits else None)
         return {"y": 2 * batch["x"]}
 
-    replay = Replay()
+    replay = CudaGraph()
     batches = ({"x": torch.full((3,), float(n), device="cuda")} for n in range(8))
     return [float(replay(work, batch)["y"][0]) for batch in batches], len(calls)
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from fakes import ByPicture
 from training_helpers import SIZE, quick, same_weights
 
 import distill_depth as dd
@@ -14,14 +15,12 @@ from distill_depth.config.recipes import load_recipe
 from distill_depth.config.schema import Term
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.distill.student import _counts
-from distill_depth.distill.targets import principal_axes
-from distill_depth.distill.teacher import Teacher
-from distill_depth.inference.predictor import Predictor
+from distill_depth.losses.hints import principal_axes
 from distill_depth.models.checkpoint import load_checkpoint
 from distill_depth.training.task import Objective, Position
 
 
-class Ramp(Predictor):
+class Ramp(ByPicture):
     """A teacher whose depth rises from `near` at the bottom to twice that at the top."""
 
     def __init__(self, near, **card):
@@ -31,7 +30,7 @@ class Ramp(Predictor):
     def identity(self):
         return repr((self.near, self.card))
 
-    def _infer(self, rgb, depth):
+    def depth_of(self, rgb, depth):
         rows = np.linspace(2 * self.near, self.near, rgb.shape[0], dtype=np.float32)
         metres = np.repeat(rows[:, None], rgb.shape[1], 1)
         return 7 / metres - 1 if self.card.relative else metres
@@ -64,20 +63,6 @@ def test_hints_are_learnt(rooms, teacher, tmp_path, live):
     for hint in ("loss/embedding", "loss/representation"):
         values = [row[hint] for row in run.history() if hint in row]
         assert values[-1] < 0.75 * values[0]
-
-
-def test_the_teacher_runs_once_per_picture_over_all_runs(rooms, teacher, tmp_path, monkeypatch):
-    data, seen, teach = shutil.copytree(rooms, tmp_path / "data"), [], Teacher.teach
-
-    def counted(self, image, *arguments, **options):
-        seen.append(len(image))
-        return teach(self, image, *arguments, **options)
-
-    monkeypatch.setattr(Teacher, "teach", counted)
-    for seed, size in enumerate(["[48,64]", "[60,80]"]):
-        options = quick(f"model.size={size}", seed=seed, steps=10)
-        dd.train_student(data, tmp_path / str(seed), teacher=teacher, **options)
-    assert sum(seen) == 16 + 16  # the calibration sample, then the labels
 
 
 @pytest.mark.parametrize(

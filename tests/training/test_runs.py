@@ -10,14 +10,15 @@ import cv2
 import numpy as np
 import pytest
 import torch
-import yaml
 from training_helpers import SIZE, quick, same_weights, write_rooms
 
 import distill_depth as dd
 from distill_depth.config.schema import Term
+from distill_depth.data.survey import survey
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.models.checkpoint import load_checkpoint
 from distill_depth.models.encoders.scratch import MicroEncoder
+from distill_depth.training.plan import build_network
 from distill_depth.training.task import Objective, Position
 
 
@@ -47,10 +48,16 @@ def test_the_teacher_learns_and_does_better_the_more_depth_it_is_given(teacher, 
     assert dense < few < none < constant
 
 
+@pytest.mark.usefixtures("learnt_encoder")
 def test_a_frozen_encoder_sees_each_view_once_and_stays_as_it_was(rooms, tmp_path, monkeypatch):
     seen, forward = [], MicroEncoder.forward
     monkeypatch.setattr(MicroEncoder, "forward", lambda s, x: seen.append(len(x)) or forward(s, x))
-    settings = ("model.frozen_stages=all", "augment.views=3", "validations=3")
+    settings = (
+        "model.encoder=learnt",
+        "model.frozen_stages=all",
+        "augment.views=3",
+        "validations=3",
+    )
     runs = [
         dd.train_teacher(
             rooms, tmp_path / str(n), **quick(*settings, steps=n, recipe="micro-teacher")
@@ -145,7 +152,7 @@ def test_wide_pictures_with_a_200_metre_range_train_unsquashed(tmp_path):
     file = data / "dataset.yaml"
     file.write_text(file.read_text().replace("depth_scale: 1000", "depth_scale: 40"))
     run = dd.train_student(data, tmp_path / "run", **quick(steps=150))
-    assert yaml.safe_load((run.path / "config.yaml").read_text())["model"]["size"] == [40, 80]
+    assert run.recipe.model.size == (40, 80)
     assert dd.load(run).card.depth_range[1] > 150
     assert dd.evaluate(run, data=data, split="train")["abs_rel"] < 0.25
 
@@ -164,12 +171,16 @@ def test_a_torch_dataset_is_read_afresh_and_reproducibly(tmp_path, teacher):
             return cv2.add(rgb, (random.randrange(30),) * 3), depth
 
     counts = []
-    for steps in (2, 4):
+    for steps in (1, 2, 4):  # the first also fits the hints' axes
         data = Noisy()
-        dd.train_student(data, tmp_path / str(steps), teacher=teacher, **quick(steps=steps))
+        dd.train_student(
+            data, tmp_path / str(steps), teacher=teacher, **quick("workers=0", steps=steps)
+        )
         counts.append(data.reads)
-    assert counts[1] - counts[0] == 2 * 8
-    dd.train_student(Noisy(), tmp_path / "again", teacher=teacher, **quick(steps=4))
+    assert counts[2] - counts[1] == 2 * 8
+    data = Noisy()
+    dd.train_student(data, tmp_path / "again", teacher=teacher, **quick("workers=2", steps=4))
+    assert data.reads == counts[2] - 4 * 8  # the workers read their own copies
     assert same_weights(tmp_path / "4", tmp_path / "again")
 
 
@@ -205,3 +216,46 @@ def test_help_loads_no_heavy_library():
     code = "import sys, json, distill_depth.cli; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     assert not {"torch", "numpy", "cv2", "pydantic"} & set(loaded)
+
+
+def test_init_keeps_its_metres_and_camera_and_is_kept_if_training_does_harm(teacher, tmp_path):
+    far = write_rooms(tmp_path / "far")
+    (far / "dataset.yaml").write_text("train: train.txt\nval: val.txt\ndepth_scale: 800\n")
+    harmful = ["optimiser.learning_rate=3", "optimiser.warmup=0", "validations=1"]
+    run = dd.train_teacher(far, tmp_path / "run", init=teacher, steps=2, overrides=harmful)
+    assert run.best["step"] == 0 and dd.load(run).card.focal == pytest.approx(0.8)
+    rgb = render_room(1, SIZE).rgb
+    np.testing.assert_allclose(dd.load(run).predict(rgb), dd.load(teacher).predict(rgb), rtol=1e-5)
+
+
+@pytest.mark.usefixtures("learnt_encoder")
+@pytest.mark.parametrize(
+    ("encoder", "trains"), [("micro", [True] * 4), ("learnt", [False] * 3 + [True])]
+)
+def test_only_weights_that_have_learnt_something_are_frozen(encoder, trains):
+    recipe = dd.load_recipe("small", {"model.encoder": encoder})
+    network, _, _ = build_network(
+        recipe, survey(dd.open_data("synthetic:2").split("train")), False, None
+    )
+    assert [stage[0][0].weight.requires_grad for stage in network.encoder.stages] == trains
+
+
+def test_options_reach_a_loss_as_the_types_that_it_declares(rooms, tmp_path, monkeypatch):
+    got = []
+
+    def flagged(prediction, target, squared: bool = True):
+        got.append(squared)
+        return prediction.mean()
+
+    monkeypatch.setitem(dd.LOSSES._parts, "flagged", flagged)
+    dd.train_student(rooms, tmp_path, **quick("loss.flagged.options.squared=no", steps=1))
+    assert got == [False]
+
+
+def test_a_network_in_memory_scores_as_its_checkpoint_does_and_stays_in_training(teacher, rooms):
+    checkpoint = load_checkpoint(teacher)
+    checkpoint.network.train()
+    for model in (checkpoint, checkpoint.network):
+        scores = dd.evaluate(model, rooms)
+        assert scores["rmse"] == pytest.approx(dd.evaluate(teacher, rooms)["rmse"], rel=0.02)
+    assert checkpoint.network.training

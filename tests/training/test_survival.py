@@ -49,7 +49,7 @@ def train(kind, data, teacher, photos, out, cache):
 def start(*arguments):
     """Forked from a server that has done the imports, so that each start costs little."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["distill_depth.workflows", "torch._dynamo", "pytest"])
+    context.set_forkserver_preload(["distill_depth.workflows.train", "torch._dynamo", "pytest"])
     process = context.Process(target=train, args=arguments)
     process.start()
     return process

@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import platformdirs
@@ -20,7 +20,7 @@ from distill_depth.data.cache.segments import Segment, SegmentWriter
 from distill_depth.errors import UserError
 from distill_depth.progress import counting
 
-Compute = Callable[[Sequence[int]], dict[str, np.ndarray]]
+Arrays = dict[str, np.ndarray]
 
 _ADVICE = (
     "Free some space, run `distill-depth data cache --clear`, "
@@ -39,35 +39,24 @@ def cache_files() -> list[Path]:
     return [file for file in found if re.fullmatch(r"\d{20}-[0-9a-f-]+\.(rows|index)", file.name)]
 
 
-def cached_rows(
-    name: str,
-    identity: Mapping[str, object],
-    keys: Sequence[str],
-    compute: Compute,
-    *,
-    batch_size: int,
-    shard: tuple[int, int] = (0, 1),
-    deadline: float | None = None,
-) -> "Rows":
-    """One row of arrays for each key, computed only where the cache lacks it.
+class Rows:
+    """One row of arrays for each key. `fill` computes those that the cache lacks.
 
     `identity` is all that the rows depend on besides their keys. `compute` takes positions in
-    `keys`; it is called again later if a row turns out to be damaged. With `shard` = (rank, n),
-    n processes divide the work. Past `deadline`, a `time.monotonic()`, no further batch starts.
+    `keys`; it is called again later if a row turns out to be damaged.
     """
-    described = json.dumps(dict(identity), sort_keys=True, default=str).encode()
-    label = re.sub(r"\W+", "-", name)
-    folder = cache_root() / "rows" / f"{label}-{hashlib.sha256(described).hexdigest()[:20]}"
-    rows = Rows(name, folder, keys, compute, batch_size)
-    rows.fill(shard, math.inf if deadline is None else deadline)
-    return rows
 
-
-class Rows:
     def __init__(
-        self, name: str, folder: Path, keys: Sequence[str], compute: Compute, batch_size: int
+        self,
+        name: str,
+        identity: Mapping[str, object],
+        keys: Sequence[str],
+        compute: Callable[[Sequence[int]], Arrays],
+        batch_size: int = 1,
     ) -> None:
-        self.name, self.folder = name, folder
+        described = json.dumps(dict(identity), sort_keys=True, default=str).encode()
+        label = f"{name.replace(' ', '-')}-{hashlib.sha256(described).hexdigest()[:20]}"
+        self.name, self.folder = name, cache_root() / "rows" / label
         self._compute, self._batch_size = compute, batch_size
         digests = (hashlib.sha256(os.fsencode(key)).digest()[:16] for key in keys)
         self._keys = np.fromiter(digests, "S16", len(keys))
@@ -78,11 +67,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self._keys)
 
-    @property
-    def nbytes(self) -> int:
-        return int(self.present.sum()) * self._segments[0].records.itemsize if self._segments else 0
-
-    def take(self, indices: Sequence[int] | np.ndarray) -> dict[str, np.ndarray]:
+    def take(self, indices: Sequence[int] | np.ndarray) -> Arrays:
         """Copies of these rows, stacked. A row's checksum is tested the first time it is taken."""
         positions = np.asarray(indices, np.int64)
         if not self.present[positions].all():
@@ -104,7 +89,8 @@ class Rows:
                 stacked[slot] = self._segments[segment].records[name][row]
         return taken
 
-    def fill(self, shard: tuple[int, int], deadline: float) -> None:
+    def fill(self, shard: tuple[int, int] = (0, 1), deadline: float = math.inf) -> Self:
+        """`shard` = (rank, n) divides the work. It stops at `deadline`, a `time.monotonic()`."""
         rank, processes = shard
         missing = np.flatnonzero(~self.present)
         self._write(missing[missing // self._batch_size % processes == rank], deadline)
@@ -114,6 +100,7 @@ class Rows:
             self._write(np.flatnonzero(~self.present), deadline)
         if time.monotonic() < deadline and not self.present.all():
             raise UserError(f"The cache in {self.folder} was cleared while in use. Run again.")
+        return self
 
     def _wait_for_others(self, deadline: float) -> None:
         """Wait while rows keep arriving. They do not if the others died or have another disk."""

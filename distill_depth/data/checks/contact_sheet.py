@@ -9,6 +9,7 @@ import numpy as np
 from distill_depth.data.cache.pictures import resize_depth
 from distill_depth.data.checks.registration import depth_edges
 from distill_depth.data.frames import Frame, Sample, spread
+from distill_depth.io.colours import colourise
 from distill_depth.io.pictures import write_picture
 
 ROWS, COLUMNS = 4, 2
@@ -23,7 +24,6 @@ def save_contact_sheet(path: Path, frames: Sequence[Frame]) -> None:
     columns = min(COLUMNS, len(tiles))
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
     rows = [np.hstack(tiles[at : at + columns]) for at in range(0, len(tiles), columns)]
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_picture(path, np.vstack(rows))
 
 
@@ -39,9 +39,7 @@ def _tile(name: str, sample: Sample, height: int) -> np.ndarray:
         colour[np.hypot(down, across) > 0] = 0, 255, 0
         depth = resize_depth(sample.depth, (rows, columns))
         near, far = np.percentile(sample.depth[sample.depth > 0], (1, 99))
-        shades = np.interp(np.log(depth.clip(near)), np.log([near, far * 1.001]), (245, 12))
-        coloured = cv2.applyColorMap(shades.astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
-        tile[20 : 20 + rows, columns : 2 * columns] = coloured * (depth > 0)[..., None]
+        tile[20 : 20 + rows, columns : 2 * columns] = colourise(depth, near, far)
         name = f"{name[-70:]}   {near:.3g} to {far:.3g}"
     cv2.putText(
         tile, name, (4, 15), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255, 255, 255), 1, cv2.LINE_AA

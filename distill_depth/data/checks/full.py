@@ -12,13 +12,12 @@ from distill_depth.camera import fov_from_focal
 from distill_depth.data.checks.contact_sheet import save_contact_sheet
 from distill_depth.data.checks.preflight import is_plausible, registration_problems, unit_problems
 from distill_depth.data.checks.registration import judge, placement_scores
-from distill_depth.data.frames import DataSet, Frame, Sample, spread
+from distill_depth.data.frames import DataSet, Frame, Sample, map_frames, spread
 from distill_depth.data.likeness import SAME_PICTURE, closest, signature
 from distill_depth.data.opening import open_as_stored
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import UnknownUnitsError
 from distill_depth.io.folders import PathLike
-from distill_depth.io.threads import in_threads
 from distill_depth.progress import counting, say
 
 REGISTRATION_FRAMES = 32
@@ -43,7 +42,7 @@ class _DepthHistogram:
 
 
 class _SplitSurvey:
-    def __init__(self, name: str, frames: Sequence[Frame], in_threads_allowed: bool) -> None:
+    def __init__(self, name: str, frames: Sequence[Frame]) -> None:
         self.listed = len(frames)
         self.readable: list[Frame] = []
         self.errors: list[UserError] = []
@@ -57,8 +56,7 @@ class _SplitSurvey:
         self.pixels, self.nearest, self.farthest = 0, np.inf, 0.0
         sampled = {frame.name for frame in spread(frames, REGISTRATION_FRAMES)}
         with counting(f"Checking {name}", len(frames)) as advance:
-            read = in_threads(_try_read, frames) if in_threads_allowed else map(_try_read, frames)
-            for frame, sample in zip(frames, read, strict=True):
+            for frame, sample in zip(frames, map_frames(_try_read, frames), strict=True):
                 if isinstance(sample, UserError):
                     self.errors.append(sample)
                 else:
@@ -99,12 +97,9 @@ class _SplitSurvey:
         }
 
 
-def survey(dataset: DataSet) -> tuple[dict[str, Any], list[Frame]]:
+def _inspect(dataset: DataSet) -> tuple[dict[str, Any], list[Frame]]:
     """The report, and the frames that could be read."""
-    splits = {
-        name: _SplitSurvey(name, frames, not dataset.live)
-        for name, frames in dataset.splits.items()
-    }
+    splits = {name: _SplitSurvey(name, frames) for name, frames in dataset.splits.items()}
     errors = [error for split in splits.values() for error in split.errors]
     unknown_units = [error for error in errors if isinstance(error, UnknownUnitsError)]
     registration = judge([scores for split in splits.values() for scores in split.placements])
@@ -170,7 +165,7 @@ def check_data(
     """
     if sheet and Path(sheet).suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise UserError(f"The contact sheet must be a .jpg or .png file, unlike {sheet}.")
-    report, readable = survey(open_as_stored(data, depth_scale))
+    report, readable = _inspect(open_as_stored(data, depth_scale))
     report["sheet"] = None
     if sheet and readable:
         try:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from distill_depth.data.cache.store import cached_rows
+from distill_depth.data.cache.pictures import frame_rows
 from distill_depth.data.checks.registration import Registration, judge, placement_scores
-from distill_depth.data.frames import DataSet, Frame, Sample, spread
+from distill_depth.data.frames import DataSet, Sample, spread
+from distill_depth.data.validation import MOST_FRAMES
 from distill_depth.errors import UserError
-from distill_depth.io.threads import in_threads
 from distill_depth.progress import say
 
 PLAUSIBLE_METRES = (0.05, 200.0)
@@ -32,7 +32,9 @@ def preflight(dataset: DataSet) -> None:
     if len(dataset.split("train")) < 2 and not dataset.splits.get("val"):
         raise UserError(f"{dataset.name} has one frame. Training and validation need one each.")
     if not dataset.live:
-        _read_once(dataset.splits.get("val", ()))
+        # Caching reads every training frame early; a bad validation frame would show only later.
+        scored = spread(dataset.splits.get("val", ()), MOST_FRAMES)
+        frame_rows("checks", {}, scored, lambda frame: {"height": np.array(len(frame.read().rgb))})
 
 
 def is_plausible(dataset: DataSet, median: float) -> bool:
@@ -71,16 +73,6 @@ def _sampled_units(dataset: DataSet, samples: Sequence[Sample]) -> list[str]:
     depths = [sample.depth[sample.depth > 0] for sample in samples if sample.depth is not None]
     medians = [float(np.median(depth)) for depth in depths if depth.size]
     return list(unit_problems(dataset, medians)) if depths else []
-
-
-def _read_once(frames: Sequence[Frame]) -> None:
-    """Caching reads every training frame early; a bad validation frame would show only later."""
-
-    def compute(positions: Sequence[int]) -> dict[str, np.ndarray]:
-        read = in_threads(lambda position: len(frames[position].read().rgb), positions)
-        return {"height": np.fromiter(read, np.int32)}
-
-    cached_rows("checks", {}, [frame.key for frame in frames], compute, batch_size=64)
 
 
 def _warnings(dataset: DataSet) -> Iterator[str]:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import yaml
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -16,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from distill_depth.config.yaml_files import parse_yaml
 from distill_depth.data.frames import SPLITS, DataSet, Frame
 from distill_depth.data.layouts.source import Source, read_text
 from distill_depth.data.pairs import Camera
@@ -135,18 +135,11 @@ def _root(file: Path, manifest: Manifest) -> Path:
 
 
 def _parse(file: Path) -> tuple[Manifest, bool]:
-    try:
-        # Every value stays text until the model types it, so that a folder named 010 is not 8.
-        given = yaml.load(text := read_text(file), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        raise UserError(f"{file} is not valid YAML: {cause}") from error
+    given = parse_yaml(read_text(file), file, as_text=True)
     if not isinstance(given, dict):
         raise UserError(f"{file} must hold lines such as 'train: train.txt'.")
     is_ultralytics = "nc" in given or "names" in given
     for key in given:
-        if f"\n{text}".count(f"\n{key}:") > 1:
-            raise UserError(f"{file}: {key} is given twice.")
         if key not in (*Manifest.model_fields, *_ULTRALYTICS_KEYS):
             raise UserError(f"{file}: {unknown_name('key', key, Manifest.model_fields)}")
     try:

@@ -43,8 +43,12 @@ DOWNLOADS = {
 }
 
 
-def download(name: str, out: Path, mirror: str | None = None) -> None:
-    """`mirror` is the address of a folder that holds the same files."""
+def download_data(name: str, out: PathLike, mirror: str | None = None) -> Path:
+    """Fetch a public data set, or continue fetching it, into a folder that `data=` accepts.
+
+    `mirror` is the address of a folder that holds the same files.
+    """
+    out = Path(out)
     if name not in DOWNLOADS:
         raise unknown_name("data set", name, DOWNLOADS)
     if mirror and not mirror.startswith(("http://", "https://")):
@@ -55,6 +59,7 @@ def download(name: str, out: Path, mirror: str | None = None) -> None:
         _fetch(
             remote._replace(url=f"{mirror.rstrip('/')}/{file}") if mirror else remote, out / file
         )
+    return out
 
 
 def _fetch(remote: RemoteFile, path: Path) -> None:
@@ -112,9 +117,3 @@ def _is_genuine(path: Path, remote: RemoteFile) -> bool:
     say(f"Verifying {path.name}")
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == remote.sha256
-
-
-def download_data(name: str, out: PathLike, mirror: str | None = None) -> Path:
-    """Fetch a public data set, or continue fetching it, into a folder that `data=` accepts."""
-    download(name, Path(out), mirror)
-    return Path(out)

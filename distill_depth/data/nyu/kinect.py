@@ -16,12 +16,16 @@ DUMP_FILE = re.compile(r"(?:(.*)/)?([rd])-(\d+\.\d+)-\d+\.p[pg]m")
 """Folder, r for colour or d for depth, and seconds."""
 SIZE = (480, 640)
 FARTHEST = 10.0
-COLOUR = Intrinsics(518.85790117450188, 519.46961112127485, 325.58244941119034, 253.73616633400465)
-DEPTH = Intrinsics(582.62448167737955, 582.69103270988637, 313.04475870804731, 238.44389626620386)
+COLOUR_CAMERA = Intrinsics(
+    518.85790117450188, 519.46961112127485, 325.58244941119034, 253.73616633400465
+)
+DEPTH_CAMERA = Intrinsics(
+    582.62448167737955, 582.69103270988637, 313.04475870804731, 238.44389626620386
+)
 
 _DISTORTION = {  # k1, k2, p1, p2, k3
-    COLOUR: (0.2079661532, -0.5861382516, 0.0007223136314, 0.001047962720, 0.4985698668),
-    DEPTH: (-0.09989723655, 0.3906532460, 0.001929059287, -0.001942202248, -0.5103172505),
+    COLOUR_CAMERA: (0.2079661532, -0.5861382516, 0.0007223136314, 0.001047962720, 0.4985698668),
+    DEPTH_CAMERA: (-0.09989723655, 0.3906532460, 0.001929059287, -0.001942202248, -0.5103172505),
 }
 _ROTATION = np.array(
     [
@@ -40,7 +44,7 @@ def read_raw_pair(colour: Path, depth: Path) -> tuple[np.ndarray, np.ndarray]:
     rgb, raw = read_picture(colour), read_stored(depth)[0].astype(np.uint16).byteswap()
     if rgb.shape[:2] != SIZE or raw.shape != SIZE or raw.max() > _NO_READING:
         raise UserError(f"{depth} and {colour.name} are not 640x480 Kinect frames of 11 bits.")
-    return _undistort(rgb, COLOUR, 255), _register(raw_to_metres(_undistort_raw(raw)))
+    return _undistort(rgb, COLOUR_CAMERA, 255), _register(raw_to_metres(_undistort_raw(raw)))
 
 
 def raw_to_metres(raw: np.ndarray) -> np.ndarray:
@@ -50,9 +54,18 @@ def raw_to_metres(raw: np.ndarray) -> np.ndarray:
 
 def to_colour_pixels(u: np.ndarray, v: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the depth camera's pixels fall in the colour picture, counting from 1 in both."""
-    points = np.stack([(u - DEPTH.cx) * z / DEPTH.fx, (v - DEPTH.cy) * z / DEPTH.fy, z])
+    points = np.stack(
+        [
+            (u - DEPTH_CAMERA.cx) * z / DEPTH_CAMERA.fx,
+            (v - DEPTH_CAMERA.cy) * z / DEPTH_CAMERA.fy,
+            z,
+        ]
+    )
     x, y, ahead = np.einsum("ji,jn->in", _ROTATION, points) - _TRANSLATION[:, None]
-    return x * COLOUR.fx / ahead + COLOUR.cx, y * COLOUR.fy / ahead + COLOUR.cy
+    return (
+        x * COLOUR_CAMERA.fx / ahead + COLOUR_CAMERA.cx,
+        y * COLOUR_CAMERA.fy / ahead + COLOUR_CAMERA.cy,
+    )
 
 
 def _register(metres: np.ndarray) -> np.ndarray:
@@ -65,8 +78,8 @@ def _register(metres: np.ndarray) -> np.ndarray:
 
 
 def _undistort_raw(raw: np.ndarray) -> np.ndarray:
-    holes = _undistort((raw == raw.max()).astype(np.float32), DEPTH, 1) > 0
-    values = _undistort(raw.astype(np.float32), DEPTH, 0)
+    holes = _undistort((raw == raw.max()).astype(np.float32), DEPTH_CAMERA, 1) > 0
+    values = _undistort(raw.astype(np.float32), DEPTH_CAMERA, 0)
     return np.where(holes | (values < 600), _NO_READING, values.astype(np.float64))
 
 

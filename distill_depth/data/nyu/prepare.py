@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from distill_depth.data.frames import Frame, Sample
 from distill_depth.data.layouts.source import read_text
@@ -17,9 +16,10 @@ from distill_depth.data.nyu.hole_filling import fill_holes
 from distill_depth.data.opening import open_as_stored
 from distill_depth.data.timestamps import nearest
 from distill_depth.data.validation import carve_validation
+from distill_depth.data.writing import write_lists
 from distill_depth.errors import UserError
 from distill_depth.io.folders import PathLike, list_files
-from distill_depth.io.outputs import replacing
+from distill_depth.io.outputs import write_file
 from distill_depth.io.pictures import write_picture
 from distill_depth.io.threads import in_threads
 from distill_depth.progress import counting, say
@@ -45,27 +45,48 @@ class RawFrame(Frame):
         return f"rgb/{self.name}.jpg", f"depth/{self.name}.png"
 
 
-def prepare_raw(
-    source: Path, out: Path, fps: float, fill: bool, test_scenes: Collection[str]
+def prepare_data(
+    source: PathLike,
+    out: PathLike,
+    fps: float = 2.0,
+    fill: bool = True,
+    test_scenes: PathLike | None = None,
 ) -> dict[str, Any]:
+    """Make a data set of NYU raw dumps, or continue making it. Returns counts and faulty frames.
+
+    `test_scenes` is the labelled NYU set, or a text file of scene names. Those rooms become the
+    test split, so that a model trained here can be scored on the official test frames.
+    """
+    source, out, scenes = (
+        Path(source),
+        Path(out),
+        _scene_names(Path(test_scenes)) if test_scenes else set(),
+    )
     if not fps > 0:
         raise UserError(f"fps must be above 0, not {fps}.")
     frames = _sample(source, fps, fill)
     _claim(out, f"holes {'filled' if fill else 'kept'}")
     waiting = [frame for frame in frames if not all((out / f).exists() for f in frame.outputs)]
     faults: dict[str, str] = {}
+
+    def skip(frame: RawFrame, error: UserError) -> None:
+        say(f"Skipped: {error}")
+        faults[frame.name] = str(error)
+
     with counting("Preparing frames", len(waiting)) as advance:
-        for frame, fault in zip(
-            waiting, in_threads(lambda f: _write(f, out), waiting), strict=True
-        ):
-            if fault:
-                say(f"Skipped: {fault}")
-                faults[frame.name] = fault
+        for _ in in_threads(lambda frame: _write(frame, out), waiting, skip):
             advance(1)
     if not (good := [frame for frame in frames if frame.name not in faults]):
         raise UserError(f"Every frame in {source} is faulty.")
-    splits = _split(good, test_scenes)
-    _describe(out, splits)
+    splits = _split(good, scenes)
+    rows = {
+        split: [(*f.outputs, "", f.scene) for f in members] for split, members in splits.items()
+    }
+    write_lists(
+        out, rows, depth_scale=1000, protocol="nyu", intrinsics=kinect.COLOUR_CAMERA._asdict()
+    )
+    if not test_scenes:
+        say("Warning: without --test-scenes, the rooms of NYU's official test may be in 'train'.")
     return {
         "out": str(out),
         "splits": {split: len(members) for split, members in splits.items()},
@@ -110,25 +131,14 @@ def _claim(out: Path, settings: str) -> None:
         return
     if out.exists() and list_files(out):
         raise UserError(f"{out} already holds other files. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    with replacing(record) as scratch:
-        scratch.write_text(settings)
+    write_file(record, settings)
 
 
-def _write(frame: RawFrame, out: Path) -> str | None:
-    """Returns what is wrong with the frame, if it is faulty."""
-    try:
-        rgb, depth, _ = frame.read()
-    except UserError as error:
-        return str(error)
+def _write(frame: RawFrame, out: Path) -> None:
+    rgb, depth, _ = frame.read()
     assert depth is not None
-    for file, pixels in zip(
-        frame.outputs, (rgb, np.rint(depth * 1000).astype(np.uint16)), strict=True
-    ):
-        (out / file).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(out / file) as scratch:
-            write_picture(scratch, pixels)
-    return None
+    write_picture(out / frame.outputs[0], rgb)
+    write_picture(out / frame.outputs[1], np.rint(depth * 1000).astype(np.uint16))
 
 
 def _room(scene: str | None) -> str:
@@ -143,39 +153,6 @@ def _split(frames: Sequence[RawFrame], test_scenes: Collection[str]) -> dict[str
     train, val = carve_validation(train) if len(train) > 1 else (train, [])
     test = [frame for frame in by_room if frame.scene in test_rooms]
     return {name: part for name, part in (("train", train), ("val", val), ("test", test)) if part}
-
-
-def _describe(out: Path, splits: dict[str, list[RawFrame]]) -> None:
-    manifest = {
-        **{split: f"{split}.txt" for split in splits},
-        "depth_scale": 1000,
-        "protocol": "nyu",
-        "intrinsics": kinect.COLOUR._asdict(),
-    }
-    texts = {f"{s}.txt": "".join(" ".join(f.outputs) + "\n" for f in splits[s]) for s in splits}
-    for name, text in (*texts.items(), ("dataset.yaml", yaml.safe_dump(manifest, sort_keys=False))):
-        with replacing(out / name) as scratch:
-            scratch.write_text(text, encoding="utf-8")
-
-
-def prepare_data(
-    source: PathLike,
-    out: PathLike,
-    fps: float = 2.0,
-    fill: bool = True,
-    test_scenes: PathLike | None = None,
-) -> dict[str, Any]:
-    """Make a data set of NYU raw dumps, or continue making it. Returns counts and faulty frames.
-
-    `test_scenes` is the labelled NYU set, or a text file of scene names. Those rooms become the
-    test split, so that a model trained here can be scored on the official test frames.
-    """
-
-    scenes = _scene_names(Path(test_scenes)) if test_scenes else set()
-    result = prepare_raw(Path(source), Path(out), fps, fill, scenes)
-    if not test_scenes:
-        say("Warning: without --test-scenes, the rooms of NYU's official test may be in 'train'.")
-    return result
 
 
 def _scene_names(path: Path) -> set[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ from distill_depth.camera import elongation
 from distill_depth.card import ModelCard
 from distill_depth.errors import UserError
 from distill_depth.inference.backends.runtimes import open_session
-from distill_depth.inference.predictor import Predictor
+from distill_depth.inference.predictor import Named, Predictor
 
 METADATA_KEY = "distill_depth"
 
@@ -36,7 +37,7 @@ class ExportedPredictor(Predictor):
     """The file serves one aspect, so other pictures are padded or covered by several windows."""
 
     def __init__(self, path: Path, runtime: str | None = None, device: str | None = None) -> None:
-        self.path, self.runtime = path, runtime or "onnxruntime"
+        self.name, self.path, self.runtime = str(path), path, runtime or "onnxruntime"
         self._session = open_session(path, self.runtime, device)
         try:
             self.notes = ExportNotes.model_validate_json(self._session.metadata[METADATA_KEY])
@@ -54,17 +55,19 @@ class ExportedPredictor(Predictor):
     def cost(self) -> dict[str, int]:
         return {"parameters": self.notes.parameters, "macs": self.notes.macs}
 
-    def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
-        height = len(rgb)
-        window = max(round(height / elongation(self.card, rgb.shape)), 1)
-        if window < height:
-            return self._run_in_windows(rgb, window)
-        if window == height:
-            return self._run(rgb)
-        top = (window - height) // 2
-        # On NYU a mirrored border scores well above a repeated row or plain grey.
-        padded = cv2.copyMakeBorder(rgb, top, window - height - top, 0, 0, cv2.BORDER_REFLECT)
-        return self._run(padded)[top : top + height]
+    def _infer(
+        self, pictures: np.ndarray, depth: np.ndarray | None, narrower: float, names: Sequence[str]
+    ) -> Named:
+        (rgb,) = pictures
+        height, width = rgb.shape[:2]
+        side = round(width * (narrower - 1) / 2)
+        window = max(round(height / elongation(self.card, (height, width + 2 * side))), 1)
+        top, spare = max(window - height, 0) // 2, max(window - height, 0)
+        if side or spare:
+            # On NYU a mirrored border scores well above a repeated row or plain grey.
+            rgb = cv2.copyMakeBorder(rgb, top, spare - top, side, side, cv2.BORDER_REFLECT)
+        whole = self._run_in_windows(rgb, window) if window < height else self._run(rgb)
+        return {"depth": np.ascontiguousarray(whole[None, top : top + height, side : side + width])}
 
     def _run_in_windows(self, rgb: np.ndarray, window: int) -> np.ndarray:
         """Full-width windows that overlap by half or more, each fading towards its ends."""

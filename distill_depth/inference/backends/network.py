@@ -1,54 +1,65 @@
 """Predictions from a torch network."""
 
-import hashlib
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from distill_depth.camera import narrowing, network_size, stated_focal
+from distill_depth.camera import network_size
 from distill_depth.card import ModelCard
-from distill_depth.inference.predictor import Predictor, checked_picture
-from distill_depth.models.hardware import keep_freed_memory, pick_device
+from distill_depth.errors import UserError
+from distill_depth.inference.predictor import Named, Predictor
+from distill_depth.models.checkpoint import Checkpoint, load_checkpoint, weights_digest
+from distill_depth.models.hardware import (
+    autocast_dtype,
+    best_batch,
+    mixed_precision,
+    pick_device,
+)
+from distill_depth.models.network import DepthNetwork
 from distill_depth.models.optimising import (
     evaluating,
-    fastest_safe_precision,
+    example_inputs,
     fold_batch_norm,
     network_cost,
+    safe_half_precision,
 )
 from distill_depth.models.resampling import enlarge, shrink
 
 
-class TorchPredictor(Predictor):
+class NetworkPredictor(Predictor):
     """Runs `network` at its trained width and the picture's aspect.
 
-    With `optimise=False` it runs that very module, in fp32 and on the device where it lies, so
-    it follows the weights while they train.
+    With `optimise=False` it runs that very module on the device where it lies, so it follows the
+    weights while they train. `amp` then takes the device's 16-bit type, as a teacher may.
     """
 
-    best_batch = 8
+    outputs = ("depth", "embedding", "representation")
 
     def __init__(
         self,
-        network: nn.Module,
+        network: DepthNetwork,
         card: ModelCard,
         device: str | torch.device | None = None,
         optimise: bool = True,
+        amp: bool = False,
     ) -> None:
-        self.network, self.card = network, card
-        self.precision = torch.float32
+        self.network = self._runner = network
+        self.card = card
+        self.device = pick_device(device) if optimise else network.mean.device
+        self.amp = autocast_dtype(self.device) if amp else None
         if optimise:
-            keep_freed_memory()
-            self.device = pick_device(device)
             example = example_inputs(card, self.device)
             self._runner = fold_batch_norm(network.to(self.device).eval(), example)
             self._runner.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-            self.precision = fastest_safe_precision(self._runner, example)
-        else:
-            self.device = next(network.parameters()).device
-            self._runner = network
+            self.amp = safe_half_precision(self._runner, example)
+        self.best_batch = best_batch(self.device)
+        self.encode: Callable[[Tensor], list[Tensor]] = self._runner.encode
+        """Replaced by a `FeatureMemory` where the same pictures come again."""
 
     @property
     def identity(self) -> str:
@@ -57,55 +68,48 @@ class TorchPredictor(Predictor):
     def cost(self) -> dict[str, int]:
         return network_cost(self.network, self.card)
 
-    def predict_batch(
-        self, pictures: Sequence[np.ndarray], focal: float | None = None
-    ) -> list[np.ndarray]:
-        shapes = {rgb.shape for rgb in pictures}
-        if len(shapes) != 1 or narrowing(self.card, pictures[0].shape, focal) != 1:
-            return super().predict_batch(pictures, focal)
-        factor = self._factor(stated_focal(1, focal))
-        return list(self._run(np.stack([checked_picture(rgb) for rgb in pictures])) * factor)
-
-    def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
-        return self._run(rgb[None].copy(), depth)[0]
-
-    def _infer_narrow(
-        self, rgb: np.ndarray, depth: np.ndarray | None, narrower: float
-    ) -> np.ndarray:
-        return self._run(rgb[None].copy(), depth, narrower)[0]
-
     @torch.no_grad()
-    def _run(
-        self, pictures: np.ndarray, depth: np.ndarray | None = None, narrower: float = 1
-    ) -> np.ndarray:
-        height, width = pictures.shape[1:3]
-        image = shrink(
-            torch.from_numpy(pictures), network_size(self.card, (height, width), narrower)
-        )
-        inputs = [image.to(self.device, memory_format=torch.channels_last)]
-        if depth is not None:
-            inputs.append(torch.from_numpy(depth)[None, None].to(self.device))
-        half = self.precision != torch.float32
+    def _infer(
+        self, pictures: np.ndarray, depth: np.ndarray | None, narrower: float, names: Sequence[str]
+    ) -> Named:
+        size = pictures.shape[1:3]
+        image = shrink(torch.from_numpy(pictures), network_size(self.card, size, narrower))
+        image = image.to(self.device, memory_format=torch.channels_last)
+        given = None if depth is None else torch.from_numpy(depth)[:, None].to(self.device)
         with (
             # An optimised copy is always in eval mode, and looking takes a millisecond.
             evaluating(self.network) if self._runner is self.network else nullcontext(),
-            torch.autocast(self.device.type, self.precision if half else None, enabled=half),
+            mixed_precision(self.device, self.amp),
         ):
-            prediction = self._runner(*inputs)
-        return enlarge(prediction.float(), height, width).cpu().numpy()
+            outputs = self._runner.run(image, given, self.encode(image))
+        return to_named({name: getattr(outputs, name) for name in ("depth", *names)}, size)
 
 
-def example_inputs(card: ModelCard, device: torch.device) -> list[Tensor]:
-    """A fixed blotchy picture, with depth if the model takes any, to try a network on."""
-    blotches = torch.rand(1, 4, 12, 16, generator=torch.Generator().manual_seed(0))
-    planes = nn.functional.interpolate(blotches, card.size, mode="bilinear").to(device)
-    image, depth = planes[:, :3], 1 + 4 * planes[:, 3:]
-    return [image] if card.depth_input == "never" else [image, depth]
+def to_named(maps: Mapping[str, Tensor], size: Sequence[int]) -> Named:
+    """A network's (B, C, h, w) maps as stacked outputs for pictures of this size."""
+    return {
+        name: (enlarge(values.float(), *size) if name == "depth" else values.float().movedim(1, 3))
+        .cpu()
+        .numpy()
+        for name, values in maps.items()
+    }
 
 
-def weights_digest(network: nn.Module, card: ModelCard) -> str:
-    digest = hashlib.sha256(repr((card.size, card.aspect, card.focal, card.relative)).encode())
-    for name, tensor in network.state_dict().items():
-        digest.update(name.encode())
-        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()[:32]
+def open_network(model: Any, device: str | None, teaching: bool) -> NetworkPredictor:
+    """A network in memory is run as it is, where it lies, and is left as it was."""
+    if isinstance(model, DepthNetwork):
+        card = ModelCard(size=model.config.size, depth_input=model.config.depth_input)
+        model = Checkpoint(model, card, [])
+    if isinstance(model, Checkpoint):
+        predictor = NetworkPredictor(model.network, model.card, optimise=False, amp=teaching)
+    elif isinstance(model, str | os.PathLike):
+        name, model = str(model), load_checkpoint(model)
+        network = model.network.to(pick_device(device))
+        predictor = NetworkPredictor(network, model.card, device, not teaching, amp=teaching)
+        predictor.name = name
+    else:
+        raise UserError(
+            f"A model is a path, DepthNetwork or Checkpoint, not {type(model).__name__}."
+        )
+    predictor.trained_on = model.frames
+    return predictor

@@ -3,11 +3,9 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
-
-import numpy as np
 
 from distill_depth.card import ModelCard
 from distill_depth.data.frames import Sample
@@ -64,13 +62,14 @@ class StoredPredictions(Predictor):
         stamps = [(file, file_stamp(str(self.folder / file))) for file in self._by_stem.values()]
         return hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
 
-    def predict_frame(
-        self, name: str, sample: Sample, depth: np.ndarray | None = None
-    ) -> np.ndarray:
-        path = self.folder / self._find(name)
-        if path.suffix == ".npy":
-            return read_depth(path, None)
-        return read_depth(path, float(png_notes(path).get("depth_scale", 1000)))
+    def over(self, items: Iterable[tuple[Any, Sample]], *_: Any, **__: Any) -> Iterator[Any]:
+        """It answers only for keys that have a frame's `name`."""
+        for key, _sample in items:
+            path = self.folder / self._find(key.name)
+            scale = (
+                None if path.suffix == ".npy" else float(png_notes(path).get("depth_scale", 1000))
+            )
+            yield key, {"depth": read_depth(path, scale)}
 
     def _find(self, name: str) -> str:
         files = sorted(self._by_ending.get(name, ()))
@@ -83,9 +82,6 @@ class StoredPredictions(Predictor):
         if (other := self._answered.setdefault(files[0], name)) != name:
             raise UserError(f"In {self.folder}, {files[0]} fits both '{other}' and '{name}'.")
         return files[0]
-
-    def _infer(self, rgb: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
-        raise UserError(f"{self.folder} holds predictions, so it answers only for named frames.")
 
 
 def _endings(path: str) -> list[str]:

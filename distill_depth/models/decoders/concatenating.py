@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from distill_depth.errors import UserError
 from distill_depth.models.parts import DECODERS, Decoder, ProjectedResidual, conv_block
 from distill_depth.models.resampling import resize
+from distill_depth.registry import typed_options
 
 
 @DECODERS.register("concatenating")
@@ -124,7 +125,10 @@ class TokenPyramidDecoder(Decoder):
         block = channels[-1] // levels
         self.centre = conv_block(block, widths[0])
         self.stages = ConcatenatingDecoder(
-            [block] * (levels - 1) + [widths[0]], widths=widths[1:], dropout=dropout, **options
+            [block] * (levels - 1) + [widths[0]],
+            widths=widths[1:],
+            dropout=dropout,
+            **typed_options(ConcatenatingDecoder, options),
         )
         self.out_channels = widths[-1]
 

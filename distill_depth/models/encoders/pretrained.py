@@ -1,7 +1,7 @@
 """Colour encoders from timm, by name."""
 
-import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,22 +10,37 @@ from torch import Tensor, nn
 from distill_depth.errors import UserError, unknown_name
 from distill_depth.models.parts import ENCODERS, Encoder
 from distill_depth.models.resampling import resize
+from distill_depth.progress import hushing
 from distill_depth.registry import typed_options
+
+_PLAIN_TRANSFORMERS = ["vision_transformer", "deit", "eva"]
 
 
 def build_encoder(name: str, *, in_channels: int = 3, pretrained: bool, **options: Any) -> Encoder:
     if name in ENCODERS:
-        options = typed_options(ENCODERS[name], options)
-        return ENCODERS[name](in_channels=in_channels, pretrained=pretrained, **options)
+        build = partial(
+            ENCODERS[name], in_channels=in_channels, **typed_options(ENCODERS[name], options)
+        )
+        if not pretrained:
+            return build(pretrained=False)
+        # An encoder that has weights to load comes out otherwise than its random twin.
+        with torch.random.fork_rng(devices=[]):
+            random = build(pretrained=False).state_dict()
+        encoder = build(pretrained=True)
+        same = (key in random and random[key].equal(v) for key, v in encoder.state_dict().items())
+        encoder.has_learnt = not all(same)
+        return encoder
     import timm
 
     if not timm.is_model(name):
         raise unknown_name("encoder", name, [*ENCODERS.names(), *timm.list_models()])
-    is_plain_transformer = timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
-    kind = TransformerEncoder if is_plain_transformer else PyramidEncoder
-    return kind(
+    plain = timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS)
+    kind = TransformerEncoder if plain else PyramidEncoder
+    encoder = kind(
         name, in_channels=in_channels, pretrained=pretrained, **typed_options(kind, options)
     )
+    encoder.has_learnt = pretrained
+    return encoder
 
 
 def create_timm_model(name: str, pretrained: bool, **arguments: Any) -> Any:
@@ -40,8 +55,8 @@ def create_timm_model(name: str, pretrained: bool, **arguments: Any) -> Any:
             if isinstance(stored, str):
                 arguments["pretrained_cfg_overlay"] = {"file": stored, "custom_load": False}
         # timm warns that a feature extractor leaves the classifier's weights unused.
-        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
-        return timm.create_model(name, pretrained=pretrained, **arguments)
+        with hushing("timm.models._builder"):
+            return timm.create_model(name, pretrained=pretrained, **arguments)
     except Exception as error:  # timm and the hub client raise many unrelated types
         advice = " To train it from scratch, set model.pretrained=false." if pretrained else ""
         raise UserError(f"The encoder '{name}' could not be loaded: {error}{advice}") from error
@@ -63,11 +78,22 @@ class PyramidEncoder(Encoder):
             self.rate = 0.1
         self.channels = self.body.feature_info.channels()
         self.mean, self.std = self.body.pretrained_cfg["mean"], self.body.pretrained_cfg["std"]
+        published = self.body.pretrained_cfg
+        is_fixed = published.get("fixed_input_size") and not name.startswith("swin")
+        self.only_size = (
+            published["input_size"][1:] if is_fixed and "img_size" not in options else None
+        )
         self.channels_are_last = getattr(self.body, "output_fmt", None) == "NHWC"
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        maps = self.body(image)
-        return [each.permute(0, 3, 1, 2) for each in maps] if self.channels_are_last else maps
+        maps = self.body(resize(image, self.only_size or image.shape[2:]))
+        maps = [each.permute(0, 3, 1, 2) for each in maps] if self.channels_are_last else maps
+        if self.only_size is None:
+            return maps
+        # Windowed attention takes one size, so the picture is stretched, and the maps back again.
+        strides = self.body.feature_info.reduction()
+        sizes = [[-(-side // stride) for side in image.shape[2:]] for stride in strides]
+        return list(map(resize, maps, sizes))
 
 
 class TransformerEncoder(Encoder):

@@ -1,6 +1,5 @@
 """A teacher's depth as a data set. A frame's depth file is its own record of being finished."""
 
-import csv
 import json
 import os
 import re
@@ -11,21 +10,22 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import yaml
 
 from distill_depth.data.frames import DataSet, Frame, Sample
 from distill_depth.data.layouts.manifest import find_manifest
 from distill_depth.data.opening import open_data
 from distill_depth.data.unlabelled import find_unlabelled
+from distill_depth.data.writing import write_lists
+from distill_depth.distill.targets import teach
 from distill_depth.errors import UserError, unknown_name
 from distill_depth.inference.loading import Model, is_export, load
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.depth_files import LARGEST_STORED, encode_png, png_notes, png_scale
-from distill_depth.io.folders import list_files
-from distill_depth.io.outputs import replacing
+from distill_depth.io.folders import PathLike, list_files
+from distill_depth.io.outputs import write_file
 from distill_depth.io.pictures import write_picture
-from distill_depth.io.threads import batched_alike, in_background
-from distill_depth.launcher import place
+from distill_depth.io.threads import in_threads
+from distill_depth.process import place
 from distill_depth.progress import counting, say
 
 LONGEST_SIDE = 1920
@@ -61,34 +61,18 @@ class LabelFolder:
         queue = self._entries[rank::processes]
         if rank == 0:
             queue += [entry for at, entry in enumerate(self._entries) if at % processes][::-1]
-        new = too_far = 0
         with counting("Labelling", len(queue)) as advance:
 
             def leave_out(entry: _Entry, error: UserError) -> None:
                 self._failed[entry.frame.name] = str(error)
                 say(f"Left out {entry.frame.name}: {error}")
 
-            def unfinished() -> Iterator[tuple[_Entry, Sample]]:
-                for entry, reading in zip(queue, in_background(self._read, queue), strict=True):
-                    try:
-                        if sample := reading.result():
-                            yield entry, sample
-                    except UserError as error:
-                        leave_out(entry, error)
-                    advance(1)
-
-            def labelled() -> Iterator[tuple[_Entry, Sample]]:
-                most = 1 if self.complete else self.teacher.best_batch
-                for batch in batched_alike(unfinished(), most, _view):
-                    entries, samples = zip(*batch, strict=True)
-                    try:
-                        yield from zip(entries, self._label(samples), strict=True)
-                    except UserError as error:  # about the size or camera, which they share
-                        for entry in entries:
-                            leave_out(entry, error)
-
-            for writing in in_background(lambda pair: self._write(*pair), labelled()):
-                new, too_far = new + 1, too_far + writing.result()
+            # Checked only as each comes up, since another process may have finished it by then.
+            waiting = (entry for entry in queue if advance(1) or not self._is_finished(entry))
+            samples = in_threads(lambda entry: (entry, self._read(entry)), waiting, leave_out)
+            labelled = self.teacher.over(samples, self._label, leave_out)
+            beyond = list(in_threads(lambda pair: self._write(*pair), labelled))
+        new, too_far = len(beyond), sum(beyond)
         if too_far:
             say(f"In {too_far} frames, depth past {LARGEST_STORED / self.scale:g} m became holes.")
         if rank == 0:
@@ -113,48 +97,49 @@ class LabelFolder:
         if in_use:
             raise UserError(f"{self.path} is not empty, and `label` did not write it.")
         self.scale = _RELATIVE_SCALE if self.teacher.card.relative else png_scale(self._farthest())
-        self.path.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as scratch:
-            scratch.write_text(json.dumps({**wanted, "depth_scale": self.scale}))
+        write_file(file, json.dumps({**wanted, "depth_scale": self.scale}))
 
     def _farthest(self) -> float:
         """The range that the PNGs must reach, with room for longer lenses."""
         _, farthest = self.teacher.card.depth_range or (0, 0)
         if self.complete or not farthest:
-            first = next(self._label([self._entries[0].frame.read()])).depth
+            first = self._label([self._read(self._entries[0])])[0].depth
             farthest = max(farthest, float(np.max(first)))  # type: ignore[arg-type]
         return max(3 * farthest, self.source.max_depth or 0)
 
-    def _read(self, entry: _Entry) -> Sample | None:
-        """None for a frame that is finished, and whose source has not changed since."""
+    def _is_finished(self, entry: _Entry) -> bool:
+        """And its source has not changed since."""
         labelled = png_notes(self.path / entry.depth).get("source") == entry.frame.key
-        return None if labelled and (self.path / entry.colour).is_file() else entry.frame.read()
+        return labelled and (self.path / entry.colour).is_file()
 
-    def _label(self, samples: Sequence[Sample]) -> Iterator[Sample]:
-        """For pictures of one camera, or a single one whose depth is to be completed."""
-        pictures, (_, measured, focal) = [_shrunk(sample.rgb) for sample in samples], samples[0]
-        if self.complete and measured is not None:
-            depth = self.teacher.predict(pictures[0], measured, focal=focal)
-            depths = [np.where(measured > 0, measured, cv2.resize(depth, measured.shape[::-1]))]
-        else:
-            depths = self.teacher.predict_batch(pictures, focal)
-        for rgb, depth in zip(pictures, depths, strict=True):
-            if self.teacher.card.relative:
-                depth = (depth - depth.min()) / (np.ptp(depth) or 1)
-            # An unknown camera was taken to be the teacher's, so the labels are for that one.
-            yield Sample(rgb, depth, focal or self.teacher.card.focal)
+    def _read(self, entry: _Entry) -> Sample:
+        rgb, depth, focal = entry.frame.read()
+        if (zoom := LONGEST_SIDE / max(rgb.shape)) < 1:
+            rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        return Sample(rgb, depth if self.complete else None, focal)
+
+    def _label(self, samples: Sequence[Sample]) -> list[Sample]:
+        labels = []
+        for (rgb, measured, own), (depth, focal, *_) in zip(
+            samples, teach(self.teacher, samples), strict=True
+        ):
+            if measured is not None:
+                depth, focal = (
+                    np.where(measured > 0, measured, cv2.resize(depth, measured.shape[::-1])),
+                    own,
+                )
+            labels.append(Sample(rgb, depth, focal))
+        return labels
 
     def _write(self, entry: _Entry, sample: Sample) -> bool:
         """Returns whether any depth was too far to store."""
         rgb, depth, focal = sample
         assert depth is not None
-        for file in (entry.colour, entry.depth):
-            (self.path / file).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path / entry.colour) as scratch:
-            write_picture(scratch, rgb)
+        write_picture(self.path / entry.colour, rgb)
         fx = f"{focal * rgb.shape[1]:.4f}" if focal else ""
-        with replacing(self.path / entry.depth) as scratch:
-            scratch.write_bytes(encode_png(depth, self.scale, source=entry.frame.key, fx=fx))
+        write_file(
+            self.path / entry.depth, encode_png(depth, self.scale, source=entry.frame.key, fx=fx)
+        )
         return bool(depth.max() * self.scale > LARGEST_STORED)
 
     def _write_lists(self) -> None:
@@ -167,31 +152,13 @@ class LabelFolder:
                 rows.setdefault(entry.split, []).append((entry.colour, entry.depth, fx, number))
         if not rows:
             raise UserError(f"No frame of {self.source.name} could be labelled.")
-        for split, lines in rows.items():
-            with (
-                replacing(self.path / f"{split}.csv") as scratch,
-                scratch.open("w", encoding="utf-8", newline="") as file,
-            ):
-                csv.writer(file).writerows([("rgb", "depth", "fx", "scene"), *lines])
-        manifest: dict[str, Any] = {split: f"{split}.csv" for split in rows}
-        manifest |= {"depth_scale": self.scale, "model_labelled": True}
-        if self.teacher.card.relative:
-            manifest["relative"] = True
-        elif self.source.protocol:
-            manifest["protocol"] = self.source.protocol
-        with replacing(self.path / "dataset.yaml") as scratch:
-            scratch.write_text(yaml.safe_dump(manifest, sort_keys=False))
-
-
-def _view(pair: tuple[_Entry, Sample]) -> tuple[tuple[int, ...], float | None]:
-    return pair[1].rgb.shape, pair[1].focal
-
-
-def _shrunk(rgb: np.ndarray) -> np.ndarray:
-    zoom = LONGEST_SIDE / max(rgb.shape)
-    if zoom >= 1:
-        return rgb
-    return cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        relative = self.teacher.card.relative
+        facts = {
+            "model_labelled": True,
+            "relative": relative,
+            "protocol": not relative and self.source.protocol,
+        }
+        write_lists(self.path, rows, depth_scale=self.scale, **facts)
 
 
 def _entries(source: DataSet) -> Iterator[_Entry]:
@@ -209,7 +176,7 @@ def _entries(source: DataSet) -> Iterator[_Entry]:
 def label(
     teacher: Model,
     inputs: Any,
-    out: str | os.PathLike[str],
+    out: PathLike,
     *,
     depth_input: str = "none",
     device: str | None = None,
@@ -232,7 +199,7 @@ def label(
         import torch
 
         device = f"cuda:{local}" if torch.cuda.is_available() else None
-    predictor = load(teacher, device)
+    predictor = load(teacher, device, teaching=True)
     if depth_input == "all" and predictor.card.depth_input == "never":
         raise UserError("This teacher takes no depth input, so it cannot complete depth.")
     if depth_input == "none" and predictor.card.depth_input == "required":

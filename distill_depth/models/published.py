@@ -1,0 +1,134 @@
+"""Published depth models, as transformers holds them."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from huggingface_hub import try_to_load_from_cache
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from distill_depth.errors import UserError, import_extra
+from distill_depth.progress import hushing
+
+_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+# Each family's processor, for a folder that has no preprocessor_config.json.
+_FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
+    "depth_anything": (
+        "DPTImageProcessor",
+        {"size": 518, "keep_aspect_ratio": True, "ensure_multiple_of": 14, **_IMAGENET},
+    ),
+    "depth_pro": ("DepthProImageProcessor", {}),
+    "dpt": ("DPTImageProcessor", {}),
+    "zoedepth": ("ZoeDepthImageProcessor", {}),
+}
+_KINDS = ("metric", "relative")
+# For a processor that would take a photo at its own size, since attention is quadratic.
+_MOST_PIXELS = 1 << 20
+
+
+class PublishedOutputs(NamedTuple):
+    depth: Tensor
+    """(B, 1, h, w) fp32 metres, or relative inverse depth."""
+    embedding: Tensor
+    """The encoder's last map."""
+
+
+class PublishedModel(nn.Module):
+    """A model with its own processor, which alone decides the size that it runs at."""
+
+    def __init__(self, body: Any, processor: Any, relative: bool) -> None:
+        super().__init__()
+        self.body, self.processor, self.relative = body, processor, relative
+        self.family = body.config.model_type
+        if self.family == "zoedepth":
+            processor.do_pad = False  # it alone moves the depth by 14%, and costs time
+
+    def pixels(self, pictures: Tensor) -> Tensor:
+        """The network's input for uint8 pictures (B, 3, H, W)."""
+        zoom = math.sqrt(_MOST_PIXELS / math.prod(pictures.shape[2:]))
+        if not self.processor.do_resize and zoom < 1:
+            pictures = F.interpolate(pictures, scale_factor=zoom, mode="bilinear", antialias=True)
+        return self.processor(images=list(pictures), return_tensors="pt")["pixel_values"]
+
+    def forward(self, pixels: Tensor, focal: float | None = None) -> PublishedOutputs:
+        """Only Depth Pro can use `focal`; without it, it estimates the camera."""
+        fed: list[Sequence[Tensor]] = []
+        neck = self.body.fusion_stage if self.family == "depth_pro" else self.body.neck
+        # ZoeDepth picks its indoor or outdoor head once for a whole batch.
+        alone = len(getattr(self.body.config, "bin_configurations", ())) > 1
+        with neck.register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0])):
+            results = [self.body(part) for part in pixels.split(1 if alone else len(pixels))]
+        depth = torch.cat([result.predicted_depth for result in results])[:, None].float()
+        embedding = torch.cat([maps[0 if self.family == "depth_pro" else -1] for maps in fed])
+        if self.family == "depth_pro":
+            fov = results[0].field_of_view
+            guess = 1 if fov is None else 0.5 / (fov.float().deg2rad() / 2).tan().view(-1, 1, 1, 1)
+            depth = 1 / (depth / (focal or guess)).clamp(1e-4, 1e4)
+        if embedding.ndim == 3:  # tokens, the class token first
+            config = self.body.config
+            patch = getattr(config.backbone_config, "patch_size", None) or config.patch_size
+            grid = [side // patch for side in pixels.shape[2:]]
+            embedding = embedding[:, -math.prod(grid) :].transpose(1, 2).unflatten(2, grid)
+        return PublishedOutputs(depth, embedding)
+
+
+def load_published(name: str) -> PublishedModel:
+    """A hub name or a folder, perhaps ending in `:metric` or `:relative`.
+
+    The network is used only for what is not on this machine.
+    """
+    transformers = import_extra("transformers", "hf")
+    place, _, kind = name.rpartition(":")
+    name, kind = (place, kind) if kind in _KINDS else (name, "")
+    folder = Path(name).expanduser()
+    if not folder.is_dir() and (folder.is_absolute() or name.startswith(".")):
+        raise UserError(f"There is no folder {name} for hf:{name}.")
+    for local in (True,) if folder.is_dir() else (True, False):
+        options = {"local_files_only": local, "trust_remote_code": False}
+        try:
+            source = _source(name, folder, local)
+            config = transformers.AutoConfig.from_pretrained(source, **options)
+            if config.model_type not in _FAMILIES:
+                raise UserError(
+                    f"hf:{name} is a {config.model_type}, and none of {', '.join(_FAMILIES)}."
+                )
+            with torch.random.fork_rng(devices=[]), hushing("transformers"):
+                body, report = transformers.AutoModelForDepthEstimation.from_pretrained(
+                    source, config=config, dtype=torch.float32, output_loading_info=True, **options
+                )
+            break
+        except UserError:
+            raise
+        except (OSError, ValueError, SafetensorError) as error:
+            cause = str(error).splitlines()[0]
+    else:
+        raise UserError(f"Cannot load hf:{name}: {cause}")
+    if any(key.split(".")[0].endswith("head") for key in report["missing_keys"]):
+        raise UserError(f"hf:{name} has no weights for a depth head.")
+    usual, settings = _FAMILIES[config.model_type]
+    try:
+        processor = transformers.AutoImageProcessor.from_pretrained(source, **options)
+    except OSError:
+        processor = getattr(transformers, usual)(**settings)
+    relative = (kind or _kind_of(config)) == "relative"
+    return PublishedModel(body, processor, relative).eval().requires_grad_(False)
+
+
+def _kind_of(config: Any) -> str:
+    """DPT's settings do not say. Of its published models, those on DINOv2 give metres."""
+    if config.model_type == "dpt":
+        on_dinov2 = getattr(config.backbone_config, "model_type", None) == "dinov2"
+        return "metric" if on_dinov2 else "relative"
+    return getattr(config, "depth_estimation_type", "metric")
+
+
+def _source(name: str, folder: Path, local: bool) -> str:
+    """A folder where there is one: beside peft, a name is looked up online even if it is local."""
+    if folder.is_dir():
+        return str(folder)
+    stored = try_to_load_from_cache(name, "config.json") if local else None
+    return str(Path(stored).parent) if isinstance(stored, str) else name
