@@ -23,8 +23,8 @@ from distill_depth.errors import UserError
 from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.inference.predictor import Predictor
 from distill_depth.losses.hints import principal_axes, reads
-from distill_depth.models.hardware import autocast_dtype
 from distill_depth.models.resampling import regrid
+from distill_depth.models.teaching import TeachingPrecision
 from distill_depth.training.batches import DEPTH, IMAGE, Kind, Map, Table
 from distill_depth.training.frozen import FeatureMemory, feature_rows
 from distill_depth.training.plan import RunContext
@@ -59,7 +59,7 @@ class Labeller:
             teach, self.teacher, hints=self.hinted, hints_see_depth=distil.hints_see_depth
         )
         self.identity = {
-            "teacher": [teacher.identity, autocast_dtype(context.cluster.device)],
+            "teacher": [teacher.identity, TeachingPrecision(context.cluster.device)],
             "maps": [self.hinted, self.width, round(self.aspect, 3)],
             "settings": [distil.channels, distil.whiten, distil.hints_see_depth],
         }
@@ -185,7 +185,11 @@ class Labeller:
     def _compact(self, name: str, cells: np.ndarray, picture: Sequence[int]) -> np.ndarray:
         """A hint's leading components, over the part of the picture that training keeps."""
         if self.recipe.distil.channels != "all":
-            cells = (cells - self.projection[f"{name}/mean"]) @ self.projection[f"{name}/axes"]
+            mean, axes = (
+                torch.from_numpy(self.projection[f"{name}/{part}"]) for part in ("mean", "axes")
+            )
+            # In torch, since NumPy's threads would spin against the teacher's.
+            cells = ((torch.from_numpy(cells) - mean) @ axes).numpy()
         if centre(cells, self.aspect, picture).shape != cells.shape:  # finer, to crop between cells
             cells = centre(cells.repeat(4, 0).repeat(4, 1), self.aspect, picture)
         size = frame_size(float(self.projection[f"{name}/width"]), self.aspect)

@@ -83,8 +83,14 @@ def sobel(prediction: Tensor, target: Tensor, linear_range: float | None = None)
         error = log_error(prediction, target)
     else:
         error = (prediction - target) / linear_range
+    # With pictures as channels it is a depthwise convolution, which is ten times as fast.
+    planes = error.float().transpose(0, 1).contiguous(memory_format=torch.channels_last)
     with mixed_precision(error.device, None):
-        slopes = F.conv2d(error.float(), _sobel_kernels(error.device)).abs().sum(1, keepdim=True)
+        across, down = (
+            F.conv2d(planes, kernel.expand(len(error), 1, 3, 3), groups=len(error)).abs()
+            for kernel in _sobel_kernels(error.device)
+        )
+    slopes = (across + down).transpose(0, 1)
     valid = target.sign()
     valid = valid[..., :-2] * valid[..., 1:-1] * valid[..., 2:]
     return masked_mean(slopes, valid[..., :-2, :] * valid[..., 1:-1, :] * valid[..., 2:, :])

@@ -1,7 +1,6 @@
-"""Choosing a device and getting the most from it."""
+"""Choosing a device, and the arithmetic that suits it."""
 
 import torch
-from torch import Tensor, nn
 
 from distill_depth.errors import UserError
 
@@ -41,21 +40,3 @@ def mixed_precision(device: torch.device, amp: torch.dtype | None) -> torch.auto
 def best_batch(device: torch.device) -> int:
     """How many pictures a network should get at once when it is not learning."""
     return 8 if device.type == "cpu" else 32
-
-
-class _Pointwise(nn.Conv2d):
-    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        cells = input.permute(0, 2, 3, 1)[:, :: self.stride[0], :: self.stride[1]]
-        return nn.functional.linear(cells, weight.flatten(1), bias).permute(0, 3, 1, 2)
-
-
-def use_matrix_products(network: nn.Module) -> None:
-    """Run 1×1 convolutions as matrix products, so that a CPU repacks no weights at each step.
-
-    It also avoids a crash in oneDNN's backward pass of narrow, strided ones.
-    """
-    for layer in network.modules():
-        if type(layer) is nn.Conv2d:
-            shape = layer.kernel_size, layer.padding, layer.groups
-            if shape == ((1, 1), (0, 0), 1):
-                layer.__class__ = _Pointwise

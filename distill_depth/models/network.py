@@ -11,7 +11,7 @@ from distill_depth.config.schema import ModelConfig
 from distill_depth.errors import UserError
 from distill_depth.models.encoders.pretrained import build_encoder
 from distill_depth.models.hardware import mixed_precision
-from distill_depth.models.parts import DECODERS
+from distill_depth.models.parts import DECODERS, join
 from distill_depth.models.resampling import regrid, shrink_depth
 from distill_depth.models.sparse import anchor
 from distill_depth.registry import typed_options
@@ -87,7 +87,7 @@ class DepthNetwork(nn.Module):
         if self.config.second_encoder is not None:
             code = regrid(self.code(image, depth), maps[-1].shape[-2:])
             if self.config.colour_in_bottleneck:
-                code = torch.cat([maps[-1].to(code.dtype), code], 1)
+                code = join([maps[-1], code])
             maps = [*maps[:-1], code]
         representation = self.decoder(maps)
         # 16-bit steps are centimetres wide at room distances.

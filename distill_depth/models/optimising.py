@@ -1,9 +1,9 @@
 """What a network costs to run, and making that less without changing its answers."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -38,38 +38,55 @@ def relative_difference(values: Tensor, reference: Tensor) -> float:
     return float(((values - reference).abs() / scale).nan_to_num(torch.inf).max())
 
 
-@torch.no_grad()
-def fold_batch_norm(network: Network, example: Sequence[Tensor]) -> Network:
-    """A copy in eval mode, with each batch norm that follows a convolution folded into it.
-
-    Pairs are found by running `example`, since symbolic tracing fails on many encoders.
-    """
-    folded = copy.deepcopy(network).eval()
+def conv_norm_pairs(network: nn.Module, *example: Tensor) -> dict[nn.BatchNorm2d, nn.Conv2d]:
+    """Found by running `example`, since symbolic tracing fails on many encoders."""
     producers: dict[int, tuple[nn.Conv2d, Tensor]] = {}
     pairs: dict[nn.BatchNorm2d, nn.Conv2d] = {}
 
     def watch(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         if isinstance(module, nn.Conv2d):
             producers[id(output)] = module, output  # held, so that its id is not reused
-        elif isinstance(module, nn.BatchNorm2d) and id(inputs[0]) in producers:
+        elif (
+            isinstance(module, nn.BatchNorm2d)
+            and module.track_running_stats
+            and id(inputs[0]) in producers
+        ):
             pairs[module] = producers[id(inputs[0])][0]
 
-    layers = [m for m in folded.modules() if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
-    hooks = [layer.register_forward_hook(watch) for layer in layers]
-    reference = folded(*example)
-    for hook in hooks:
-        hook.remove()
+    with ExitStack() as hooks:
+        for layer in network.modules():
+            hooks.enter_context(layer.register_forward_hook(watch))
+        network(*example)
+    return pairs
+
+
+def folded_weights(conv: nn.Conv2d, norm: Any) -> tuple[nn.Parameter, nn.Parameter]:
+    statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+    return fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+
+
+@torch.no_grad()
+def fold_batch_norm(network: Network, example: Sequence[Tensor]) -> Network:
+    """A copy in eval mode, with each batch norm that follows a convolution folded into it."""
+    folded = shallow_copy(network).eval()
+    if not any(isinstance(layer, nn.BatchNorm2d) for layer in folded.modules()):
+        return folded
+    reference, pairs = folded(*example), conv_norm_pairs(folded, *example)
     for name, norm in list(folded.named_modules()):
-        if norm in pairs and norm.running_mean is not None:
-            conv = pairs[norm]
-            statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+        if norm in pairs:
+            pairs[norm].weight, pairs[norm].bias = folded_weights(pairs[norm], norm)
             # timm's norm layers hold their activation.
             folded.set_submodule(name, getattr(norm, "act", nn.Identity()))
     # Folding is wrong where a convolution's output also goes elsewhere.
     if relative_difference(folded(*example), reference) > TOLERANCE / 10:
-        return copy.deepcopy(network).eval()
+        return shallow_copy(network).eval()
     return folded
+
+
+def shallow_copy(network: Network, shared: Iterable[Tensor] | None = None) -> Network:
+    """New modules around the same weights, or around the `shared` ones and copies of the rest."""
+    kept = network.parameters() if shared is None else shared
+    return copy.deepcopy(network, {id(weight): weight for weight in kept})
 
 
 @torch.no_grad()

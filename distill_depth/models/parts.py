@@ -88,3 +88,8 @@ class ProjectedResidual(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.branch(features) + self.shortcut(features)
+
+
+def join(maps: Sequence[Tensor]) -> Tensor:
+    """Concatenate channels, last in memory. Left to itself, `cat` would transpose them all."""
+    return torch.cat([each.movedim(1, 3).to(maps[-1].dtype) for each in maps], 3).movedim(3, 1)

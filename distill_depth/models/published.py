@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,9 @@ _FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
 _KINDS = ("metric", "relative")
 # For a processor that would take a photo at its own size, since attention is quadratic.
 _MOST_PIXELS = 1 << 20
+_RIM = 3
+# The biases grow with the square of this; at 16:9, ZoeDepth's take 0.8 GB in bf16.
+_REMEMBERED_TOKENS = 1100
 
 
 class PublishedOutputs(NamedTuple):
@@ -46,6 +50,9 @@ class PublishedModel(nn.Module):
         self.family = body.config.model_type
         if self.family == "zoedepth":
             processor.do_pad = False  # it alone moves the depth by 14%, and costs time
+        for layer in body.modules():
+            if type(layer).__name__ == "BeitRelativePositionBias":
+                _remember_last(layer)
 
     def pixels(self, pictures: Tensor) -> Tensor:
         """The network's input for uint8 pictures (B, 3, H, W)."""
@@ -68,6 +75,8 @@ class PublishedModel(nn.Module):
             fov = results[0].field_of_view
             guess = 1 if fov is None else 0.5 / (fov.float().deg2rad() / 2).tan().view(-1, 1, 1, 1)
             depth = 1 / (depth / (focal or guess)).clamp(1e-4, 1e4)
+        if self.family == "zoedepth":  # without that padding, its outermost pixels are a false edge
+            depth = F.pad(depth[..., _RIM:-_RIM, _RIM:-_RIM], [_RIM] * 4, "replicate")
         if embedding.ndim == 3:  # tokens, the class token first
             config = self.body.config
             patch = getattr(config.backbone_config, "patch_size", None) or config.patch_size
@@ -132,3 +141,19 @@ def _source(name: str, folder: Path, local: bool) -> str:
         return str(folder)
     stored = try_to_load_from_cache(name, "config.json") if local else None
     return str(Path(stored).parent) if isinstance(stored, str) else name
+
+
+def _remember_last(layer: nn.Module) -> None:
+    """BEiT gathers each block's biases anew at every pass, though only the size matters."""
+    compute = layer.forward
+    remembered = lru_cache(1)(lambda kind, *size, **more: compute(*size, **more).to(*kind))
+
+    def forward(grid: Sequence[int], *rest: Any, **more: Any) -> Tensor:
+        device = next(layer.parameters()).device
+        if math.prod(grid) > _REMEMBERED_TOKENS:
+            return compute(grid, *rest, **more)
+        mixed = torch.is_autocast_enabled(device.type)
+        dtype = torch.get_autocast_dtype(device.type) if mixed else torch.float32
+        return remembered((device, dtype), grid, *rest, **more)
+
+    layer.forward = forward

@@ -116,7 +116,7 @@ def to_batch(rows: Mapping[str, Tensor], maps: Sequence[Map], model_focal: float
         stored = rows[each.name]
         values = (stored[:, None] if stored.ndim == 3 else stored.movedim(3, 1)).float()
         if each.kind is Kind.PICTURE:
-            values = values / 255
+            values /= 255
         elif each.kind is Kind.DEPTH:
             crop = rows["crop"]
             factor = depth_factor(rows[f"{each.name}/focal"], model_focal) * crop

@@ -18,10 +18,11 @@ from distill_depth.data.frames import Frame, Sample
 from distill_depth.data.likeness import fingerprints
 from distill_depth.io.threads import in_threads
 from distill_depth.models.checkpoint import weights_digest
-from distill_depth.models.hardware import autocast_dtype, best_batch, mixed_precision
+from distill_depth.models.hardware import best_batch
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.optimising import evaluating
 from distill_depth.models.resampling import shrink
+from distill_depth.models.teaching import TeachingPrecision
 from distill_depth.training.batches import Kind, Map, upload
 
 VIEW_ZOOM = (1.08, 1.35)
@@ -36,7 +37,10 @@ def feature_rows(
 ) -> Rows:
     """The rows of `fit_sample` with `feature_maps`. Odd views are mirrored; from 2 on, zoomed."""
     device, aspect = network.mean.device, card.aspect or card.size[1] / card.size[0]
-    digests = fingerprints([frame for frame, _ in views]).digests
+    digests, precision = (
+        fingerprints([frame for frame, _ in views]).digests,
+        TeachingPrecision(device),
+    )
 
     def read(position: int) -> Sample:
         frame, view = views[position]
@@ -55,8 +59,8 @@ def feature_rows(
         samples = list(in_threads(read, positions))
         pictures = (torch.from_numpy(centre(sample.rgb, aspect).copy())[None] for sample in samples)
         image = torch.cat([shrink(picture, card.size) for picture in pictures])
-        with evaluating(network), mixed_precision(device, autocast_dtype(device)):
-            maps = network.encode(image.to(device))
+        with evaluating(network):
+            maps = precision(network.encode, image.to(device))
         rows = stack([fit_sample(sample, frame_size(card.size[1], aspect)) for sample in samples])
         for (name, _), values in zip(feature_maps(network), maps, strict=True):
             rows[name] = values.movedim(1, 3).half().cpu().numpy()
@@ -66,7 +70,7 @@ def feature_rows(
         "weights": weights_digest(network.encoder, ModelCard(size=card.size, aspect=aspect)),
         "encoder": [network.config.encoder, network.config.encoder_options],
         "normalisation": [network.mean.tolist(), network.std.tolist()],
-        "precision": autocast_dtype(device),
+        "precision": precision,
     }
     keys = [f"{digest}/{view}" for digest, (_, view) in zip(digests, views, strict=True)]
     return Rows("encoder features", identity, keys, compute, best_batch(device))
@@ -77,6 +81,7 @@ class FeatureMemory:
 
     def __init__(self, network: DepthNetwork, pictures: int, stored: Rows | None = None) -> None:
         self.network, self.pictures, self.stored = network, pictures, stored
+        self._precision = TeachingPrecision(network.mean.device)
         self._latest: dict[bytes, Sequence[Tensor]] = {}
         self._row_of = (
             {
@@ -91,7 +96,9 @@ class FeatureMemory:
         keys = [_digest(one) for one in image.cpu()]
         found = [self._latest.get(key) or self._read(key) for key in keys]
         if new := [at for at, maps in enumerate(found) if not maps]:
-            levels = (level.float().split(1) for level in self.network.encode(image[new]))
+            levels = (
+                level.float().split(1) for level in self._precision(self.network.encode, image[new])
+            )
             for at, maps in zip(new, zip(*levels, strict=True), strict=True):
                 found[at] = self._latest[keys[at]] = maps
         self._latest = dict(list(self._latest.items())[-self.pictures :])

@@ -113,7 +113,9 @@ class Trainer:
         first = self.step * self.draws_per_step + self.cluster.rank
         streams = (source.stream(first, self.cluster.size) for source in self.plan.sources)
         for own, *more in zip(*streams, strict=True):
-            yield {each: torch.cat([own[each], *(part[each] for part in more)]) for each in own}
+            yield (
+                {k: torch.cat([own[k], *(part[k] for part in more)]) for k in own} if more else own
+            )
 
     def _share(self, seconds_since_last: float) -> float:
         """How much of the run is done. A timed run spreads the rest over the time that is left."""

@@ -1,6 +1,5 @@
 """One optimiser step: mixed precision, accumulation, skipping bad steps, averaging weights."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
@@ -9,7 +8,9 @@ from torch import Tensor, nn
 
 from distill_depth.config.schema import OptimiserConfig
 from distill_depth.models.checkpoint import section
-from distill_depth.models.hardware import autocast_dtype, mixed_precision, use_matrix_products
+from distill_depth.models.cpu_training import speed_up_layers
+from distill_depth.models.hardware import autocast_dtype, mixed_precision
+from distill_depth.models.optimising import shallow_copy
 from distill_depth.training.batches import Batch
 from distill_depth.training.cuda_graph import CudaGraph
 from distill_depth.training.distributed import Cluster
@@ -25,9 +26,10 @@ class Stepper:
         device, recipe = cluster.device, task.recipe
         self.task, self.cluster, self.config = task, cluster, recipe.optimiser
         task.to(device).to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.ema = copy.deepcopy(task.network).eval()
+        frozen = (weight for weight in task.network.parameters() if not weight.requires_grad)
+        self.ema = shallow_copy(task.network, frozen).eval()
         if device.type == "cpu":
-            use_matrix_products(task)
+            speed_up_layers(task)
         pairs = zip(self.ema.parameters(), task.network.parameters(), strict=True)
         moving = [(mean, weight) for mean, weight in pairs if weight.requires_grad]
         buffers = zip(self.ema.buffers(), task.network.buffers(), strict=True)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,14 @@ from distill_depth.models.optimising import (
     safe_half_precision,
 )
 from distill_depth.models.resampling import enlarge, shrink
+from distill_depth.models.teaching import TeachingPrecision
 
 
 class NetworkPredictor(Predictor):
     """Runs `network` at its trained width and the picture's aspect.
 
     With `optimise=False` it runs that very module on the device where it lies, so it follows the
-    weights while they train. `amp` then takes the device's 16-bit type, as a teacher may.
+    weights while they train. `teaching` then gives up the last digits for speed.
     """
 
     outputs = ("depth", "embedding", "representation")
@@ -46,12 +48,12 @@ class NetworkPredictor(Predictor):
         card: ModelCard,
         device: str | torch.device | None = None,
         optimise: bool = True,
-        amp: bool = False,
+        teaching: bool = False,
     ) -> None:
         self.network = self._runner = network
         self.card = card
         self.device = pick_device(device) if optimise else network.mean.device
-        self.amp = autocast_dtype(self.device) if amp else None
+        self.amp = autocast_dtype(self.device) if teaching else None
         if optimise:
             example = example_inputs(card, self.device)
             self._runner = fold_batch_norm(network.to(self.device).eval(), example)
@@ -60,6 +62,8 @@ class NetworkPredictor(Predictor):
         self.best_batch = best_batch(self.device)
         self.encode: Callable[[Tensor], list[Tensor]] = self._runner.encode
         """Replaced by a `FeatureMemory` where the same pictures come again."""
+        if teaching:
+            self.encode = partial(TeachingPrecision(self.device), network.encode)
 
     @property
     def identity(self) -> str:
@@ -101,11 +105,11 @@ def open_network(model: Any, device: str | None, teaching: bool) -> NetworkPredi
         card = ModelCard(size=model.config.size, depth_input=model.config.depth_input)
         model = Checkpoint(model, card, [])
     if isinstance(model, Checkpoint):
-        predictor = NetworkPredictor(model.network, model.card, optimise=False, amp=teaching)
+        predictor = NetworkPredictor(model.network, model.card, optimise=False, teaching=teaching)
     elif isinstance(model, str | os.PathLike):
         name, model = str(model), load_checkpoint(model)
         network = model.network.to(pick_device(device))
-        predictor = NetworkPredictor(network, model.card, device, not teaching, amp=teaching)
+        predictor = NetworkPredictor(network, model.card, device, not teaching, teaching=teaching)
         predictor.name = name
     else:
         raise UserError(

@@ -13,6 +13,7 @@ from distill_depth.models.checkpoint import weights_digest
 from distill_depth.models.hardware import pick_device
 from distill_depth.models.optimising import network_cost
 from distill_depth.models.published import load_published
+from distill_depth.models.teaching import TeachingPrecision
 
 
 class PublishedPredictor(Predictor):
@@ -23,6 +24,7 @@ class PublishedPredictor(Predictor):
     def __init__(self, name: str, device: str | torch.device | None = None) -> None:
         self.name, self.device = f"hf:{name}", pick_device(device)
         self.model = load_published(name).to(self.device)
+        self._precision = TeachingPrecision(self.device, int8=False)
         self.best_batch = 1 if self.device.type == "cpu" else 8
         config = self.model.body.config
         farthest = None if self.model.relative else getattr(config, "max_depth", None)
@@ -49,5 +51,5 @@ class PublishedPredictor(Predictor):
         names: Sequence[str],
     ) -> Named:
         pixels = self.model.pixels(torch.from_numpy(pictures).movedim(3, 1))
-        outputs = self.model(pixels.to(self.device), focal)
+        outputs = self._precision(self.model, pixels.to(self.device), focal)
         return to_named({name: getattr(outputs, name) for name in names}, pictures.shape[1:3])

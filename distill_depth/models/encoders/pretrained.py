@@ -130,9 +130,15 @@ class TransformerEncoder(Encoder):
     def forward(self, image: Tensor) -> list[Tensor]:
         size = [max(round(side / self.multiple), 1) * self.multiple for side in image.shape[-2:]]
         maps = self.body.forward_intermediates(
-            resize(image, size), indices=self.taps, norm=True, intermediates_only=True
+            resize(image, size),
+            indices=self.taps,
+            norm=True,
+            output_fmt="NLC",
+            intermediates_only=True,
         )
-        return [torch.cat(maps, 1)]
+        return [
+            torch.cat(maps, 2).unflatten(1, [side // self.multiple for side in size]).movedim(3, 1)
+        ]
 
     def freeze(self, stages: int) -> None:
         self.body.requires_grad_(False)
