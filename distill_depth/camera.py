@@ -1,4 +1,4 @@
-"""The one camera rule.
+"""One camera type, and the one camera rule.
 
 `focal` always means the horizontal focal length divided by the picture's width. A picture with
 s times a model's training focal has s times the depth that the network gives.
@@ -6,8 +6,11 @@ s times a model's training focal has s times the depth that the network gives.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, TypeVar
 
+import cv2
 import numpy as np
 
 from distill_depth.card import ModelCard
@@ -16,19 +19,115 @@ from distill_depth.errors import UserError
 Focal = TypeVar("Focal")
 
 
-class Intrinsics(NamedTuple):
-    """A pinhole camera, in the pixels of one picture."""
+WIDEST_FOV = 150
+# With no picture size stated, a principal point further from the middle means another size.
+_MOST_OFF_CENTRE = 0.17
+
+
+@dataclass(frozen=True, slots=True)
+class Camera:
+    """A pinhole camera with OpenCV's lens model. With no `width`, in each picture's own pixels."""
 
     fx: float
-    fy: float
-    cx: float
-    cy: float
+    fy: float | None = None
+    cx: float | None = None
+    cy: float | None = None
+    width: float | None = None
+    height: float | None = None
+    distortion: tuple[float, ...] = ()
+    fisheye: bool = False
+    origin: str = field(default="--intrinsics", compare=False, repr=False)
+
+    @classmethod
+    def from_matrix(cls, numbers: Any, **more: Any) -> "Camera":
+        """From a 3×3, 3×4 or 4×4 matrix. A 3×3 one may be written column by column."""
+        flat = np.asarray(numbers, float).ravel()
+        if len(flat) not in (9, 12, 16):
+            raise ValueError("a camera matrix has 9, 12 or 16 numbers")
+        matrix = flat.reshape(4 if len(flat) == 16 else 3, -1)[:3, :3]
+        (fx, skew, cx), (zero, fy, cy), last = (matrix.T if matrix[2, 0] else matrix).tolist()
+        if zero or abs(skew) > 0.01 * fx or last != [0, 0, 1]:
+            raise ValueError("it is no camera matrix")
+        return cls(fx, fy, cx, cy, **more)
+
+    def at(self, size: Sequence[int], picture: object = "the picture") -> "Camera":
+        """Whole, and in the pixels of a picture of this height and width, if it can be its own."""
+        height, width = size[:2]
+        zoom = width / (self.width or width)
+        cx = (width - 1) / 2 if self.cx is None else self.cx * zoom
+        cy = (height - 1) / 2 if self.cy is None else self.cy * zoom
+        fx, fy = self.fx * zoom, (self.fy or self.fx) * zoom
+        reach, fault = 0.5 if self.width else _MOST_OFF_CENTRE, None
+        if not (math.isfinite(fx + fy) and fx > 0 and 0.5 < fy / fx < 2):
+            fault = f"fx {self.fx:g} and fy {self.fy:g} are no focal lengths"
+        elif not 1 <= (fov := fov_from_focal(fx / width)) <= WIDEST_FOV:
+            fault = f"fx {self.fx:g} would make it {fov:.0f} degrees wide. It must be in pixels"
+        elif self.height and abs(self.height * zoom / height - 1) > 0.03:
+            fault = f"they are for {self.width or width:g}x{self.height:g}"
+        elif not max(abs(cx / width - 0.5), abs(cy / height - 0.5)) <= reach:
+            fault = (
+                f"their centre is at {cx:g}, {cy:g}. If they are for another size or a crop, "
+                "state the `width` and `height` that they are for"
+            )
+        if fault:
+            raise UserError(
+                f"The intrinsics from {self.origin} cannot be those of {picture}, which is "
+                f"{width}x{height}: {fault}."
+            )
+        return replace(self, fx=fx, fy=fy, cx=cx, cy=cy, width=width, height=height)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
+
+    def rays(self, size: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """x / z as a row and y / z as a column, for a map of this whole camera's view."""
+        assert (
+            self.width and self.height and self.fy and self.cx is not None and self.cy is not None
+        )
+        x = ((np.arange(size[1]) + 0.5) * self.width / size[1] - 0.5 - self.cx) / self.fx
+        y = ((np.arange(size[0]) + 0.5) * self.height / size[0] - 0.5 - self.cy) / self.fy
+        return x[None].astype(np.float32), y[:, None].astype(np.float32)
+
+    def undistorted(self, pixels: np.ndarray, back: bool = False) -> np.ndarray:
+        """A picture or depth map as a pinhole would see it, or the way `back`."""
+        if not any(self.distortion):
+            return pixels
+        measured = pixels.ndim == 2 and not back  # blending would invent surfaces
+        method = cv2.INTER_NEAREST if measured else cv2.INTER_LINEAR
+        border = cv2.BORDER_CONSTANT if measured else cv2.BORDER_REPLICATE
+        return cv2.remap(
+            pixels, _lens_map(self, pixels.shape[:2], back), None, method, borderMode=border
+        )  # type: ignore[call-overload]
+
+
+@lru_cache(4)
+def _lens_map(camera: Camera, size: tuple[int, int], back: bool) -> np.ndarray:
+    assert camera.width and camera.height
+    matrix = np.diag([size[1] / camera.width, size[0] / camera.height, 1]) @ camera.matrix
+    lens: Any = cv2.fisheye if camera.fisheye else cv2
+    coefficients = np.array(camera.distortion[:4] if camera.fisheye else camera.distortion)
+    if back:
+        pixels = (
+            np.mgrid[: size[0], : size[1]][::-1]
+            .reshape(2, -1, 1)
+            .transpose(1, 2, 0)
+            .astype(np.float32)
+        )
+        return lens.undistortPoints(
+            np.ascontiguousarray(pixels), matrix, coefficients, P=matrix
+        ).reshape(*size, 2)
+    return np.dstack(
+        lens.initUndistortRectifyMap(
+            matrix, coefficients, np.eye(3), matrix, size[::-1], cv2.CV_32FC1
+        )
+    )
 
 
 def focal_from_fov(degrees: float) -> float:
     """The focal of a camera with this horizontal field of view."""
-    if not 1 <= degrees < 180:
-        raise UserError(f"The field of view must be from 1 to under 180 degrees, not {degrees}.")
+    if not 1 <= degrees <= WIDEST_FOV:
+        raise UserError(f"The field of view must be from 1 to {WIDEST_FOV} degrees, not {degrees}.")
     return 0.5 / math.tan(math.radians(degrees) / 2)
 
 
@@ -59,27 +158,21 @@ def nearest_wins(
 
 
 def stated_focal(
-    width: float,
+    size: Sequence[int],
     focal: float | None = None,
     fov: float | None = None,
-    intrinsics: Sequence[float] | None = None,
+    camera: Camera | None = None,
 ) -> float | None:
-    """The focal that one description of a camera gives for a picture this wide."""
-    if sum(given is not None for given in (focal, fov, intrinsics)) > 1:
+    """The focal that one description of a camera gives for a picture of this height and width."""
+    if sum(given is not None for given in (focal, fov, camera)) > 1:
         raise UserError("Describe the camera once: by focal, by fov or by intrinsics.")
     if fov is not None:
         return focal_from_fov(fov)
-    if intrinsics is not None:
-        return checked_intrinsics(intrinsics).fx / width
+    if camera is not None:
+        return camera.at(size).fx / size[1]
     if focal is not None and not 0 < focal < 60:
         raise UserError(f"focal is fx divided by the picture's width, so {focal} cannot be it.")
     return focal
-
-
-def checked_intrinsics(values: Sequence[float]) -> Intrinsics:
-    if len(values) != 4 or not all(map(math.isfinite, values)) or min(values[:2]) < 2:
-        raise UserError(f"Intrinsics are FX,FY,CX,CY in pixels, not {tuple(values)}.")
-    return Intrinsics(*map(float, values))
 
 
 def elongation(card: ModelCard, size: Sequence[float]) -> float:
@@ -87,7 +180,7 @@ def elongation(card: ModelCard, size: Sequence[float]) -> float:
 
     A few percent count as none: stretching that little does less harm than another input size.
     """
-    ratio = (card.aspect or card.size[1] / card.size[0]) * size[0] / size[1]
+    ratio = card.picture_aspect * size[0] / size[1]
     return 1.0 if abs(math.log(ratio)) < 0.04 else ratio
 
 

@@ -1,16 +1,20 @@
 """What a trained model says about itself, in checkpoints and exported files alike."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+Side = Annotated[int, Field(ge=1, le=8192)]
+Ratio = Annotated[float, Field(ge=1 / 64, le=64)]
 
 
 class ModelCard(BaseModel, frozen=True):
-    size: tuple[int, int]
+    size: tuple[Side, Side]
     """Height and width of the pictures that the network was trained on."""
-    aspect: float | None = None
+    aspect: Ratio | None = None
     """Width over height of the training pictures before resizing, if not that of `size`."""
-    focal: float | None = None
+    focal: Annotated[float, Field(gt=0, le=1000)] | None = None
     """The training camera's focal length over the picture's width, if it was known."""
     relative: bool = False
     """The output is inverse depth of unknown scale and shift, not metres."""
@@ -18,5 +22,19 @@ class ModelCard(BaseModel, frozen=True):
     depth_range: tuple[float, float] | None = None
     """Nearest and farthest training depth in metres: a guide for colour scales, not a clamp."""
     step: int = 0
-    scores: dict[str, float] = {}
-    """Validation metrics of these weights."""
+    scores: dict[str, bool | int | float] = {}
+    """Validation metrics of these weights, with the `images` and `same_recording` behind them."""
+    memory: bytes = Field(default=b"", repr=False, exclude=True)
+    """The pictures that it learnt from, as `data.memory` packs them."""
+
+    @property
+    def picture_aspect(self) -> float:
+        return self.aspect or self.size[1] / self.size[0]
+
+
+def scored_on(scores: Mapping[str, float]) -> str:
+    """What a reader must know of a validation score."""
+    if "images" not in scores:
+        return "on an unrecorded number of frames"
+    frames = f"on {scores['images']} frame{'s' * (scores['images'] != 1)}"
+    return frames + " from the training recording" * bool(scores["same_recording"])

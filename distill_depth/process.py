@@ -18,12 +18,17 @@ class Place(NamedTuple):
 
 
 def place() -> Place:
-    processes = int(os.environ.get("WORLD_SIZE", "1"))
-    if processes == 1:
-        return Place()
-    return Place(
-        int(os.environ.get("RANK", "0")), processes, int(os.environ.get("LOCAL_RANK", "0"))
+    # Under a bare `srun`, the user says where the processes meet, as torch requires.
+    slurm = "WORLD_SIZE" not in os.environ and "MASTER_ADDR" in os.environ
+    names = (
+        ("SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID")
+        if slurm
+        else ("RANK", "WORLD_SIZE", "LOCAL_RANK")
     )
+    found = Place(
+        *(int(os.environ.get(name, usual)) for name, usual in zip(names, Place(), strict=True))
+    )
+    return found if found.processes > 1 else Place()
 
 
 def tune_process() -> None:

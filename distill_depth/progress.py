@@ -15,7 +15,12 @@ _LOG_SECONDS = 60
 
 
 def say(message: str) -> None:
-    console.print(message)
+    console.print(printable(message))
+
+
+def printable(text: str) -> str:
+    """A file's name may hold a terminal's control codes, or bytes that are no text."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 @contextmanager
@@ -33,7 +38,7 @@ def counting(description: str, total: int | None) -> Iterator[Callable[[int], No
         transient=True,
         disable=not console.is_terminal,
     ) as bar:
-        task = bar.add_task(description, total=total)
+        task = bar.add_task(printable(description), total=total)
         reported = time.monotonic()
 
         def advance(amount: int) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -11,12 +11,12 @@ from filelock import FileLock, Timeout
 
 from distill_depth.config.recipes import flatten, load_recipe
 from distill_depth.config.schema import Recipe
-from distill_depth.config.yaml_files import format_yaml
 from distill_depth.errors import UserError
 from distill_depth.io.folders import PathLike
 from distill_depth.io.outputs import write_file
+from distill_depth.io.yaml_files import format_yaml
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BEST, LAST = "best.safetensors", "last.safetensors"
 CONFIG, RECORD, METRICS = "config.yaml", "run.json", "metrics.jsonl"
 
@@ -74,6 +74,8 @@ class Record(TypedDict, total=False):
     control: str
     control_of: str
     best: dict[str, float]
+    trained_names: list[str]
+    """Of a run begun in format 1, whose split was made by another rule."""
 
 
 class Run(os.PathLike[str]):
@@ -95,7 +97,8 @@ class Run(os.PathLike[str]):
         """Empty before the run starts."""
         file = self.path / RECORD
         try:
-            return json.loads(file.read_bytes()) if file.is_file() else {}
+            record = json.loads(file.read_bytes()) if file.is_file() else {}
+            return record if isinstance(record, dict) else {}  # type: ignore[return-value]
         except ValueError as error:
             raise UserError(f"{file} is damaged: {error}") from None
 
@@ -162,7 +165,9 @@ class Run(os.PathLike[str]):
         differences += [
             f"{_INPUTS[key]} is not the same"
             for key in _differing(stored, record)
+            # Format 1 knew pictures by their names, so its digests cannot be made again.
             if key in _INPUTS
+            and not (stored["format"] == 1 and key in ("split", "unlabelled_digest"))
         ]
         if differences:
             advice = " With no --recipe, it takes the run's own settings." if changed else ""
@@ -194,9 +199,12 @@ class Run(os.PathLike[str]):
 
     def history(self) -> list[dict[str, float]]:
         file = self.path / METRICS
-        # A line without its newline was cut short by a crash.
-        lines = file.read_text("utf-8").split("\n")[:-1] if file.is_file() else []
-        return [json.loads(line) for line in lines]
+        # A crash may leave a line without its newline, or a power cut one of zeros.
+        rows = []
+        for line in file.read_bytes().split(b"\n")[:-1] if file.is_file() else []:
+            with suppress(ValueError):
+                rows.append(json.loads(line.strip(b"\0")))
+        return rows
 
     def append(self, row: Mapping[str, float]) -> None:
         with (self.path / METRICS).open("a", encoding="utf-8") as file:

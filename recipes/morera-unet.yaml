@@ -22,6 +22,7 @@ optimiser:
   learning_rate: 0.0001
   encoder_rate: 1
   weight_decay: 0.00004
+  beta2: 0.999
   schedule: constant
   warmup: 0
   average: 0

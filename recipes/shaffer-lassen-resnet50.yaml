@@ -17,6 +17,7 @@ optimiser:
   learning_rate: 0.0001
   encoder_rate: 1
   weight_decay: 0.00001
+  beta2: 0.999
   schedule: constant
   warmup: 0
   average: 0

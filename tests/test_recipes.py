@@ -3,15 +3,9 @@ from pathlib import Path
 import pytest
 
 from distill_depth import UserError
-from distill_depth.config.recipes import (
-    MAX_RECIPE_BYTES,
-    describe_recipe,
-    flatten,
-    load_recipe,
-    recipe_names,
-)
+from distill_depth.config.recipes import describe_recipe, flatten, load_recipe, recipe_names
 from distill_depth.config.schema import Recipe
-from distill_depth.config.yaml_files import format_yaml
+from distill_depth.io.yaml_files import MAX_BYTES, format_yaml
 
 CLEAN = """\
 # Größere Bilder
@@ -127,7 +121,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(write, saved):
         ("- micro", "`key: value` lines"),
         ("extends: mine.yaml", "extends itself"),
         ("extends: !!python/name:os.getcwd", "not valid YAML"),
-        pytest.param("#" * (MAX_RECIPE_BYTES + 1), "too large", id="huge"),
+        pytest.param("#" * (MAX_BYTES + 1), "too large", id="huge"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(write, saved, message):

@@ -1,5 +1,6 @@
 """The command line. Each command is a thin call of one function of the library."""
 
+import io
 import sys
 
 import typer
@@ -36,8 +37,12 @@ app.add_typer(data.app, name="data")
 
 def main() -> None:
     tune_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe has no δ
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="distill-depth")
     except (UserError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        from distill_depth.progress import say
+
+        say(f"Error: {error}")
         sys.exit(2)

@@ -1,5 +1,6 @@
 """`distill-depth data ...`"""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,10 +27,16 @@ _PROBLEMS_SHOWN = 200
 def check(
     data: Annotated[str, Argument(help="A data set's folder or file, or 'synthetic'.")],
     depth_scale: DepthScale = None,
-    sheet: Annotated[Path, Option(help="Where the contact sheet goes.")] = Path("data-check.jpg"),
+    sheet: Annotated[
+        Path | None, Option(help="The contact sheet. Default: data-check.jpg.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Read every frame, describe the data and list all its problems."""
+    from distill_depth.io.outputs import is_marked
+
+    names = (Path(f"data-check-{n}.jpg" if n > 1 else "data-check.jpg") for n in itertools.count(1))
+    sheet = sheet or next(name for name in names if not name.exists() or is_marked(name))
     report = dd.check_data(data, depth_scale, sheet)
     print(json.dumps(report) if as_json else _describe(report))
     if problems := report["problems"]:
@@ -87,6 +94,9 @@ def _describe(report: dict[str, Any]) -> str:
     marks += ["model-labelled"] * report["model_labelled"]
     unit = "(relative inverse depth)" if report["relative"] else "m"
     lines = [f"{report['data']}: {', '.join(marks)}"]
+    lines += [f"Depth is {each}." for each in report["units"]]
+    lines += [f"The camera is {each}." for each in report["cameras"]]
+    lines += [f"Left out: {count} {reason}." for reason, count in report["left_out"].items()]
     for name, split in report["splits"].items():
         counts = {"scenes": "scenes", "unreadable": "unreadable", "without_depth": "with no depth"}
         extras = "".join(f", {split[key]} {words}" for key, words in counts.items() if split[key])

@@ -6,12 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 import distill_depth as dd
-from distill_depth.cli.shared import AsJson, Device, Model, Runtime, call
+from distill_depth.cli.shared import AsJson, DepthScale, Device, Model, Runtime, call
 from distill_depth.errors import UserError
 
 Fov = Annotated[float | None, Option(metavar="DEG", help="The camera's horizontal field of view.")]
 Intrinsics = Annotated[
-    str | None, Option(metavar="FX,FY,CX,CY", help="The camera, in the picture's pixels.")
+    str | None, Option(metavar="FX,FY,CX,CY|FILE", help="The camera, in the picture's pixels.")
 ]
 
 
@@ -56,6 +56,7 @@ def export(
     intrinsics: Intrinsics = None,
     int8: Annotated[bool, Option("--int8", help="Quantise. Needs --data.")] = False,
     data: Annotated[str | None, Option(help="Frames to calibrate and score int8 on.")] = None,
+    depth_scale: DepthScale = None,
     as_json: AsJson = False,
 ) -> None:
     """Write one ONNX file that turns a picture into metres, checked against torch."""
@@ -65,8 +66,10 @@ def export(
         print(f"It is for a camera {result['fov']:.1f} degrees wide.")
     print(f"In fp32 it agrees with torch to {result['difference']:.4%}.")
     if cost := result.get("int8"):
+        from distill_depth.card import scored_on
+
         print(f"int8 in {cost['int8_layers']} of {cost['layers']} layers.", end=" ")
-        print(f"On {cost['images']} validation frames:")
+        print(f"Validated {scored_on(cost['int8'])}:")
         for metric in ("delta1", "abs_rel", "rmse"):
             before, after = cost["fp32"][metric], cost["int8"][metric]
             print(f"  {metric:8} fp32 {before:.4f}  int8 {after:.4f}  ({after - before:+.4f})")
@@ -101,6 +104,7 @@ def label(
     depth_input: Annotated[
         str, Option(metavar="none|all", help="all: complete a data set's measured depth.")
     ] = "none",
+    depth_scale: DepthScale = None,
     device: Device = None,
 ) -> None:
     """Write a teacher's depth as a model-labelled data set. Run it again to continue."""

@@ -20,7 +20,7 @@ from distill_depth.evaluation import tables
 
 Split = Annotated[
     str | None,
-    Option(metavar="NAME", help="train, val, test or all. Default: test, else val."),
+    Option(metavar="NAME", help="train, val, test or all. Default: test, else val, else all."),
 ]
 Protocol = Annotated[
     str | None,

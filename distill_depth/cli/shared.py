@@ -23,17 +23,16 @@ Overrides = Annotated[
 ]
 Steps = Annotated[int | None, Option(help="Train for this many steps.")]
 Epochs = Annotated[float | None, Option(help="Or this many passes over the frames.")]
-_NUMBER_LISTS = {"bands": "metres such as 2,5,10", "intrinsics": "FX,FY,CX,CY in pixels"}
 
 
 def call(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
     """Call a library function with the options that were given. With --json, print and leave."""
     given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() & _NUMBER_LISTS.keys():
-        try:
-            given[name] = [float(part) for part in given[name].replace(",", " ").split()]
-        except ValueError:
-            raise UserError(f"--{name} is {_NUMBER_LISTS[name]}, not '{given[name]}'.") from None
+    try:
+        if "bands" in given:
+            given["bands"] = [float(part) for part in given["bands"].replace(",", " ").split()]
+    except ValueError:
+        raise UserError(f"--bands is metres such as 2,5,10, not '{given['bands']}'.") from None
     as_json = given.pop("as_json", False)
     result = function(**given)
     if as_json:

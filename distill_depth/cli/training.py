@@ -63,12 +63,14 @@ def _trains(command: Callable[..., Any]) -> Callable[..., None]:
 
 
 def _summary(run: Any) -> str:
+    from distill_depth.card import scored_on
+
     record, best = run.record, run.best
     against = "agreement with the teacher" if record["agreement"] else "validation"
     unit = " (relative depth, aligned)" if record["relative"] else " m"
     return (
         f"{run}: {against} δ1 {best['delta1']:.3f}, RMSE {best['rmse']:.3f}{unit}, "
-        f"at step {best['step']} of {record['steps']}"
+        f"{scored_on(best)}, at step {best['step']} of {record['steps']}"
     )
 
 

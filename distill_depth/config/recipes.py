@@ -8,13 +8,12 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from distill_depth.config.schema import BUDGETS, Recipe, Term
-from distill_depth.config.yaml_files import parse_yaml
 from distill_depth.errors import UserError, unknown_name
 from distill_depth.io.folders import PathLike
+from distill_depth.io.yaml_files import MAX_BYTES, parse_yaml
 
 RecipeSource = PathLike | Recipe
 Overrides = Iterable[str] | Mapping[str, Any]
-MAX_RECIPE_BYTES = 1_000_000
 DEFAULT_STEPS = 4000
 _SHIPPED = Path(str(resources.files("distill_depth.recipes")))
 
@@ -63,8 +62,8 @@ def _read(name: Path, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
         raise unknown_name("recipe", str(name), recipe_names())
     if path.resolve() in chain:
         raise UserError(f"The recipe {path} extends itself.")
-    if path.stat().st_size > MAX_RECIPE_BYTES:
-        raise UserError(f"{path} is too large for a recipe (over {MAX_RECIPE_BYTES:,} bytes).")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is too large for a recipe (over {MAX_BYTES:,} bytes).")
     own = parse_yaml(path.read_bytes(), f"The recipe {path}")
     if not isinstance(own, dict):
         raise UserError(f"The recipe {path} must hold `key: value` lines.")

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Side = Annotated[int, Field(ge=16, le=4096)]
+InputSide = Annotated[int, Field(ge=16, le=4096)]
 Moment = NonNegativeInt | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?(%|epochs?)$")]
 """A step, a share of the run such as `25%`, or a count such as `3 epochs`."""
 
@@ -40,7 +40,7 @@ class ModelConfig(Settings):
     """How many of a pretrained encoder's first stages (a transformer's blocks) stay as they are."""
     frozen_depthwise: bool = False
     """Keep its depthwise kernels too. They hold few weights, but their gradients are slow."""
-    size: tuple[Side, Side] = (120, 160)
+    size: tuple[InputSide, InputSide] = (120, 160)
     """Height and width of the network's input."""
     keep_aspect: bool = True
     """Reshape `size` to the data's aspect at equal area, rather than stretch the pictures."""
@@ -168,6 +168,7 @@ class OptimiserConfig(Settings):
     """The colour encoder's rate over `learning_rate`; `auto` suits the kind of encoder."""
     weight_decay: NonNegativeFloat = 0.05
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    beta2: Annotated[float, Field(ge=0, lt=1)] = 0.99
     schedule: Literal["linear", "constant"] = "linear"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.03
     """The share of the run over which the learning rate rises."""

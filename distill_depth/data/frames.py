@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import uuid
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -16,6 +17,8 @@ from distill_depth.io.folders import file_stamp
 from distill_depth.io.threads import Item, Result, in_threads
 
 SPLITS = ("train", "val", "test")
+GAP = "gap"
+"""The split of frames that lie between training and validation, and serve neither."""
 
 
 class Sample(NamedTuple):
@@ -78,6 +81,10 @@ class DataSet:
     layout: str = ""
     unpaired: list[str] = field(default_factory=list)
     """Files that were left out for want of a partner."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """Counts of all else that was passed by. Each reason completes "N ..."."""
+    same_recording: bool = False
+    """Its validation frames come from the recording or place that its training frames show."""
     parts: list["DataSet"] = field(default_factory=list)
     """The data sets that were mixed into this one, if several were."""
 
@@ -88,13 +95,18 @@ class DataSet:
         return self.splits[name]
 
 
+def room_of(scene: str | None) -> str | None:
+    """NYU's kitchen_0028a and kitchen_0028b are two recordings of one room."""
+    return scene and re.sub(r"(?<=_\d{4})[a-z](_out)?$", "", scene)
+
+
 def groups(frames: Sequence[Frame]) -> list[int]:
     """For each frame, the number of its scene, or of its contiguous block if scenes are unknown."""
     by_scene = len({frame.scene for frame in frames}) > 1
     block = min(max(len(frames) // 50, min(len(frames) // 20, 8), 1), 60)
     numbers: dict[str | int, int] = {}
     return [
-        numbers.setdefault((by_scene and frame.scene) or position // block, len(numbers))
+        numbers.setdefault((by_scene and room_of(frame.scene)) or position // block, len(numbers))
         for position, frame in enumerate(frames)
     ]
 
@@ -110,7 +122,7 @@ def named_uniquely(frames: Sequence[Frame]) -> list[Frame]:
     return renamed
 
 
-def spread(frames: Sequence[AnyFrame], most: int) -> list[AnyFrame]:
+def spread(frames: Sequence[Item] | np.ndarray, most: int) -> list[Item]:
     """At most `most` frames, evenly spaced."""
     count = min(most, len(frames))
     return [frames[(2 * step + 1) * len(frames) // (2 * count)] for step in range(count)]
@@ -119,8 +131,3 @@ def spread(frames: Sequence[AnyFrame], most: int) -> list[AnyFrame]:
 def map_frames(work: Callable[[Frame], Result], frames: Sequence[Frame]) -> Iterator[Result]:
     """In threads, unless a user's Dataset may draw random numbers or hold one file handle."""
     return map(work, frames) if any(frame.live for frame in frames) else in_threads(work, frames)
-
-
-def shuffled(items: Sequence[Item]) -> list[Item]:
-    """A fixed order in which to cache, so that a cache cut short still samples all the data."""
-    return [items[at] for at in np.random.default_rng(len(items)).permutation(len(items))]

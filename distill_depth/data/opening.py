@@ -3,17 +3,28 @@
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from distill_depth.data.frames import SPLITS, DataSet, Frame, named_uniquely
-from distill_depth.data.layouts import kitti, lists, manifest, nyu, paired, sun, tum
+from distill_depth.data.frames import DataSet, Frame, named_uniquely
+from distill_depth.data.layouts import (
+    captures,
+    converted,
+    kitti,
+    lists,
+    manifest,
+    nyu,
+    paired,
+    sun,
+    tum,
+)
 from distill_depth.data.layouts.source import Source
 from distill_depth.data.synthetic.rooms import synthetic_rooms
 from distill_depth.data.torch_data import from_items
-from distill_depth.data.validation import carve_validation
+from distill_depth.data.validation import with_validation
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import Units
 from distill_depth.io.pictures import PICTURE_SUFFIXES
@@ -29,6 +40,10 @@ _BUILT_IN: dict[str, Layout] = {
     "lists": lists.list_files_layout,
     "sun-rgbd": sun.sun_rgbd,
     "tum": tum.tum,
+    "middlebury": converted.middlebury,
+    "hypersim": converted.hypersim,
+    "nerfstudio": captures.nerfstudio,
+    "realsense-viewer": captures.realsense_snapshots,
     "kitti": kitti.kitti,
     "nyu-mat": nyu.labelled_mat,
     "fastdepth": nyu.fastdepth,
@@ -48,7 +63,11 @@ def open_data(data: Any, depth_scale: float | None = None) -> DataSet:
 
     Whatever has no validation split gets one out of its training frames.
     """
-    return _combine([_with_validation(part) for part in _parts(data, depth_scale)])
+    return split_for_training(open_as_stored(data, depth_scale))
+
+
+def split_for_training(stored: DataSet) -> DataSet:
+    return _combine([with_validation(part) for part in stored.parts or [stored]])
 
 
 def open_as_stored(data: Any, depth_scale: float | None = None) -> DataSet:
@@ -56,7 +75,7 @@ def open_as_stored(data: Any, depth_scale: float | None = None) -> DataSet:
     return _combine(_parts(data, depth_scale))
 
 
-def _parts(data: Any, depth_scale: float | None) -> list[DataSet]:
+def _parts(data: Any, depth_scale: float | None, mixed: bool = False) -> list[DataSet]:
     if depth_scale is not None and not 0 < depth_scale < math.inf:
         raise UserError(f"depth_scale must be a positive number, not {depth_scale}.")
     if isinstance(data, DataSet):
@@ -64,23 +83,29 @@ def _parts(data: Any, depth_scale: float | None) -> list[DataSet]:
     if isinstance(data, str) and re.fullmatch(r"synthetic(:.*)?", data):
         return [synthetic_rooms(data)]
     if isinstance(data, str | os.PathLike):
-        return [_open_path(Path(data).expanduser(), depth_scale)]
+        return [_open_path(Path(data).expanduser(), depth_scale, mixed)]
     if not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
         raise UserError(
             f"data must be a path or a Dataset with a length, not {type(data).__name__}."
         )
     if isinstance(data, list | tuple) and data and not isinstance(data[0], tuple):
-        return [part for item in data for part in _parts(item, depth_scale)]
+        return [part for item in data for part in _parts(item, depth_scale, len(data) > 1)]
     return [from_items(data, depth_scale)]
 
 
-def _open_path(path: Path, depth_scale: float | None) -> DataSet:
+def _open_path(path: Path, depth_scale: float | None, mixed: bool) -> DataSet:
     if not path.exists():
         raise UserError(f"The data set {path} does not exist.")
     root = (path if path.is_dir() else path.parent).resolve()
-    source = Source(root if path.is_dir() else root / path.name, root, Units(depth_scale))
+    # In a mix, the one --depth-scale is for those sets that state none.
+    units = Units() if mixed or not depth_scale else Units(depth_scale, origin="--depth-scale")
+    source = Source(
+        root if path.is_dir() else root / path.name, root, units, spare_scale=depth_scale
+    )
     if file := manifest.find_manifest(path):
         dataset = manifest.read_manifest(file, source, _recognise)
+    elif file := manifest.manifest_above(path):
+        dataset = manifest.read_part(file, source, _recognise)
     else:
         dataset = _recognise(source)
     splits = {split: named_uniquely(frames) for split, frames in dataset.splits.items()}
@@ -89,8 +114,11 @@ def _open_path(path: Path, depth_scale: float | None) -> DataSet:
 
 def _recognise(source: Source) -> DataSet:
     for name in [*(name for name in LAYOUTS.names() if name not in _BUILT_IN), *_BUILT_IN]:
+        counted = source.left_out.copy()
         if dataset := LAYOUTS[name](source):
             return replace(dataset, layout=name)
+        source.left_out.clear()
+        source.left_out.update(counted)
     pictures = [file for file in source.files if file.lower().endswith(PICTURE_SUFFIXES)]
     found = (
         f"{len(pictures)} pictures, such as {pictures[0]}, but" if pictures else "no pictures and"
@@ -99,14 +127,6 @@ def _recognise(source: Source) -> DataSet:
         f"The data set {source.path} is empty: it has {found} no colour and depth files that pair "
         "up. Put rgb/ beside depth/ with matching file names, or list the pairs in a text file."
     )
-
-
-def _with_validation(dataset: DataSet) -> DataSet:
-    if dataset.splits.get("val") or len(dataset.splits.get("train", ())) < 2:
-        return dataset
-    train, val = carve_validation(dataset.splits["train"])
-    rest = {split: frames for split, frames in dataset.splits.items() if split not in SPLITS[:2]}
-    return replace(dataset, splits={"train": train, "val": val, **rest})
 
 
 def _combine(parts: list[DataSet]) -> DataSet:
@@ -140,5 +160,7 @@ def _combine(parts: list[DataSet]) -> DataSet:
         live=any(part.live for part in parts),
         layout=" + ".join(part.layout for part in parts),
         unpaired=[file for part in parts for file in part.unpaired],
+        left_out=sum((part.left_out for part in parts), Counter()),
+        same_recording=any(part.same_recording for part in parts),
         parts=parts,
     )

@@ -1,30 +1,18 @@
 """The commonest frame: one colour file and one depth file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 
+from distill_depth.camera import Camera
 from distill_depth.data.frames import Frame, Sample
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import Units, read_stored
-from distill_depth.io.pictures import decode_picture, read_header, upright
+from distill_depth.io.pictures import Header, decode_picture, read_header, upright
 
 ASPECT_TOLERANCE = 0.03
-
-
-@dataclass(frozen=True, slots=True)
-class Camera:
-    """A focal length in pixels; with no `width`, in the pixels of each colour picture."""
-
-    fx: float
-    width: float | None = None
-
-    def focal(self, rgb: np.ndarray, turned: bool = False) -> float:
-        """`turned` says that the picture was stored on its side, as `width` describes it."""
-        height, width = rgb.shape[:2]
-        stored_width = height if turned else width
-        return self.fx * stored_width / (self.width or stored_width) / width
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +21,12 @@ class PairFrame(Frame):
     depth: str
     units: Units
     camera: Camera | None
+    mask: str | None = field(default=None, kw_only=True)
+    """A file that is 0 wherever the depth is not valid."""
 
     @property
     def files(self) -> Sequence[str]:
-        return self.colour, self.depth
+        return self.colour, self.depth, *filter(None, [self.mask])
 
     def read_stored(self, size: tuple[int, int]) -> tuple[np.ndarray, bool]:
         """As `depth_files.read_stored`, for a colour picture stored at `size`."""
@@ -46,13 +36,54 @@ class PairFrame(Frame):
         header = read_header(self.colour)
         rgb = decode_picture(self.colour, header)
         stored, is_upright = self.read_stored(header.size)
-        turned = header.orientation > 4
+        if self.mask:
+            valid = cv2.resize(
+                (read_stored(self.mask)[0] > 0).view(np.uint8),
+                stored.shape[::-1],
+                interpolation=cv2.INTER_NEAREST_EXACT,
+            )
+            stored = stored * valid.view(bool)
         # Depth lies as the sensor gave it, like the stored colour, unless its shape says otherwise.
-        if not is_upright and (not turned or same_aspect(header.size, stored.shape)):
+        if not is_upright and (header.orientation < 5 or same_aspect(header.size, stored.shape)):
             stored = upright(stored, header.orientation)
-        check_same_view(rgb, stored, self.depth)
-        focal = self.camera.focal(rgb, turned) if self.camera else header.focal
-        return Sample(rgb, self.units.metres(stored, self.depth), focal)
+        camera = self.camera and upright_camera(self.camera, header, self.colour)
+        return as_sample(rgb, stored, self.units, camera, self.depth, header.focal)
+
+
+def as_sample(
+    rgb: np.ndarray,
+    stored: np.ndarray,
+    units: Units,
+    camera: Camera | None,
+    source: object,
+    focal: float | None = None,
+) -> Sample:
+    """Metres and pixels as a pinhole would give them. `focal` serves if there is no camera."""
+    check_same_view(rgb, stored, source)
+    if camera is None:
+        return Sample(rgb, units.metres(stored, source), focal)
+    camera = camera.at(rgb.shape, source)
+    depth = camera.undistorted(units.metres(stored, source, camera))
+    return Sample(camera.undistorted(rgb), depth, camera.fx / rgb.shape[1])
+
+
+def upright_camera(camera: Camera, header: Header, picture: object) -> Camera:
+    """Intrinsics are for the picture as it is stored, unless only the turned one fits them."""
+    if header.orientation < 5:
+        return camera.at(header.size, picture)
+    try:
+        own = camera.at(header.size, picture)
+    except UserError:
+        return camera.at(header.size[::-1], picture)
+    return replace(
+        own,
+        fx=own.fy or own.fx,
+        fy=own.fx,
+        cx=own.cy,
+        cy=own.cx,
+        width=own.height,
+        height=own.width,
+    )
 
 
 def same_aspect(colour: Sequence[int], depth: Sequence[int]) -> bool:

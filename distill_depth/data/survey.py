@@ -1,6 +1,5 @@
 """What a model must know about its data before it is built, from a sample of the frames."""
 
-import hashlib
 from collections.abc import Sequence
 from statistics import median_low
 from typing import NamedTuple
@@ -23,8 +22,6 @@ class Survey(NamedTuple):
     mean: np.ndarray
     std: np.ndarray
     """Of each colour channel, from 0 to 1."""
-    digest: str
-    """Of the sampled pixels, to notice other data under the same names."""
 
 
 def survey(frames: Sequence[Frame]) -> Survey:
@@ -45,5 +42,4 @@ def survey(frames: Sequence[Frame]) -> Survey:
         (float(near), float(middle), float(far)) if measured.size else None,
         colours.mean(0) / 255,
         colours.std(0).clip(1) / 255,
-        hashlib.sha256(colours.tobytes() + measured.tobytes() + repr(focals).encode()).hexdigest(),
     )

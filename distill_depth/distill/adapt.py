@@ -117,12 +117,12 @@ def plan_code_adaptation(
     recipe = recipe.but(model=model)
     frames = dataset.split("train")
     seen = survey(frames)
-    record = context.describe(recipe, dataset, seen)
+    record = context.describe(recipe, dataset)
     card = teacher.card.model_copy(update={"depth_input": "never"})
     pictures = context.pictures(frames, recipe, card.aspect or seen.aspect)
     return Plan(
         CodeTask(network, old, recipe),
-        [context.source(pictures, recipe, card)],
+        [context.sampler(pictures, recipe, card)],
         card,
         dataset,
         record,
@@ -167,7 +167,7 @@ def plan_camera_adaptation(
     frozen = {name: getattr(recipe.model, name) for name in ("frozen_stages", "frozen_depthwise")}
     network.config = old.config.but(**frozen)
     recipe = recipe.but(model=network.config)
-    record, card = context.describe(recipe, dataset, new_seen, agreement=not measured), teacher.card
+    record, card = context.describe(recipe, dataset, agreement=not measured), teacher.card
     first, second = (
         context.pictures(f, recipe, card.aspect or seen.aspect) for f in (train, new_train)
     )
@@ -176,9 +176,9 @@ def plan_camera_adaptation(
         first.rows,
         lambda at: first.take(at) | {NEW_IMAGE.name: second.take(at)[IMAGE.name]},
     )
-    source = context.source(pairs, recipe, card)
+    sampler = context.sampler(pairs, recipe, card)
     return Plan(
-        CameraTask(network, old, recipe), [source], card, dataset, record, starts_trained=True
+        CameraTask(network, old, recipe), [sampler], card, dataset, record, starts_trained=True
     )
 
 

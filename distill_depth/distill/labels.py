@@ -16,8 +16,8 @@ from distill_depth.card import ModelCard
 from distill_depth.config.schema import Recipe
 from distill_depth.data.cache.pictures import centre, fit_depth, stack
 from distill_depth.data.cache.store import Arrays, Rows
-from distill_depth.data.frames import Frame, Sample, map_frames, shuffled
-from distill_depth.data.likeness import fingerprints
+from distill_depth.data.fingerprints import fingerprints, in_order_of_variety
+from distill_depth.data.frames import Frame, Sample, map_frames
 from distill_depth.distill.targets import Targets, teach
 from distill_depth.errors import UserError
 from distill_depth.inference.backends.network import NetworkPredictor
@@ -50,7 +50,7 @@ class Labeller:
             recipe,
             card,
         )
-        self.aspect = card.aspect or card.size[1] / card.size[0]
+        self.aspect = card.picture_aspect
         # Rounded up, so that students of similar sizes share one cache.
         self.width = -(-card.size[1] // _WIDTH_STEP) * _WIDTH_STEP
         self.hinted = sorted({reads(name) for name in recipe.distil.hints})
@@ -65,16 +65,19 @@ class Labeller:
         }
         self.scale = 1.0
         """The teacher's depth over the measured depth, where that is too far from 1 to ignore."""
+        self.plain: Sequence[Frame] = ()
+        """The plain pictures that are used."""
         self._fresh: dict[str, tuple[Sample, Targets]] = {}
 
     def tables(self, measured: Sequence[Frame], plain: Sequence[Frame], live: bool) -> list[Table]:
         """One for each set that has frames. Plain pictures that got no labels are left out."""
-        sets = [shuffled(frames) for frames in (measured, plain) if frames]
+        sets = [in_order_of_variety(frames) for frames in (measured, plain) if frames]
         if isinstance(self.teacher, NetworkPredictor):  # its own training has cached these features
             network, card = self.teacher.network, self.teacher.card
             stored = feature_rows(network, card, [(frame, 0) for frame in measured if not live])
             self.teacher.encode = FeatureMemory(network, self.teacher.best_batch, stored)
         self.projection = self._projection(sets, live)
+        self.plain = plain
         if live:
             return [self._live(frames) for frames in sets]
         return [self._cached(frames, frames is sets[0] and bool(measured)) for frames in sets]
@@ -125,7 +128,11 @@ class Labeller:
             cluster.say(f"The teacher had time for {len(taught)} of {len(frames)} pictures.")
         # A measured frame trains even without the teacher's targets.
         kept = np.r_[taught, np.flatnonzero(~targets.present & is_measured)]
-        pictures = self.context.pictures([frames[at] for at in kept], self.recipe, self.aspect)
+        used = [frames[at] for at in kept]
+        pictures, self.plain = (
+            self.context.pictures(used, self.recipe, self.aspect),
+            () if is_measured else used,
+        )
 
         def take(indices: np.ndarray) -> Arrays:
             rows = targets.take(kept[np.where(indices < len(taught), indices, 0)])

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from distill_depth.config.schema import Recipe
+from distill_depth.data.fingerprints import fingerprints
 from distill_depth.data.frames import DataSet, Frame
+from distill_depth.data.memory import recall
 from distill_depth.data.survey import survey
 from distill_depth.data.unlabelled import find_unlabelled
 from distill_depth.distill.labels import PSEUDO, Labeller
@@ -29,8 +31,8 @@ from distill_depth.training.plan import (
     Plan,
     RunContext,
     build_network,
+    content_digest,
     is_live,
-    names_digest,
 )
 from distill_depth.training.task import Measures, Objective, Position, Task
 
@@ -116,17 +118,17 @@ def plan_student(
         seen = survey(plain)._replace(depths=taught.depths, focal=taught.focal)
     else:
         seen = survey(measured)
-        if shared := len({frame.name for frame in dataset.split("val")} & {*teacher.trained_on}):
+        recalled = recall(teacher.card.memory, fingerprints(dataset.split("val")).signatures)
+        if shared := sum(role in ("trained", "teacher", "init") for role in recalled):
             context.cluster.say(
-                f"The teacher trained on {shared} frames named like validation frames. If they "
-                "are the same frames, validation flatters the student."
+                f"The teacher learnt from {shared} validation frames, so validation flatters."
             )
     recipe = _without_what_it_lacks(context, recipe, teacher)
     network, recipe, card = build_network(recipe, seen, dataset.relative, init)
     facts = Record(
-        agreement=not measured, unlabelled=len(plain), unlabelled_digest=names_digest([plain])
+        agreement=not measured, unlabelled=len(plain), unlabelled_digest=content_digest(plain)
     )
-    record = context.describe(recipe, dataset, seen, **facts)
+    record = context.describe(recipe, dataset, **facts)
 
     live = recipe.distil.live or is_live(measured, recipe)
     labeller = Labeller(context, teacher, recipe, card)
@@ -134,17 +136,23 @@ def plan_student(
     if measured and not dataset.relative:
         labeller.measure_fit(tables[0])
     counts = _counts(recipe, [len(table.rows) for table in tables])
-    sources = [
-        context.source(table, recipe, card, n) for table, n in zip(tables, counts, strict=True)
+    samplers = [
+        context.sampler(table, recipe, card, n) for table, n in zip(tables, counts, strict=True)
     ]
-    example = next(replace(sources[0], workers=0).stream())
+    example = next(replace(samplers[0], workers=0).stream())
     task = StudentTask(
         network, recipe, example, dataset.relative, teacher.card.relative, bool(measured)
     )
     if live:  # the teacher has seen the very crop that the student gets
         task.augment = task.augment.but(zoom=(1, 1), flip=0)
     return Plan(
-        task, sources, card, dataset, record | {"teacher_scale": labeller.scale}, bool(init)
+        task,
+        samplers,
+        card,
+        dataset,
+        record | {"teacher_scale": labeller.scale},
+        bool(init),
+        labeller.plain,
     )
 
 
@@ -180,7 +188,10 @@ def _unlabelled_frames(
     dropped = "".join(f"; dropped {n} ({why})" for why, n in found.dropped.items() if n)
     if not found.frames:
         raise UserError(f"No usable picture in {', '.join(map(str, paths))}{dropped}.")
-    context.cluster.say(f"{len(found.frames)} unlabelled pictures{dropped}.")
+    nearby = f" {found.same_place} show a held-out frame's place from another view." * bool(
+        found.same_place
+    )
+    context.cluster.say(f"{len(found.frames)} unlabelled pictures{dropped}.{nearby}")
     return found.frames
 
 

@@ -88,7 +88,7 @@ def agreement_data(teacher: Predictor, pictures: Sequence[Frame], name: str) -> 
     if len(pictures) < 2:
         raise UserError(f"{name} has {len(pictures)} usable pictures; training needs at least 2.")
     say("With no measured depth, validation measures agreement with the teacher.")
-    train, held = carve_validation(pictures)
+    train, held, _, related = carve_validation(pictures)
     samples = (
         (frame, frame.read_reduced(2 * max(teacher.card.size))) for frame in spread(held, 100)
     )
@@ -99,5 +99,9 @@ def agreement_data(teacher: Predictor, pictures: Sequence[Frame], name: str) -> 
         )
         val.append(TaughtFrame(frame.name, frame.scene, frame, small, focal))
     return DataSet(
-        name, {"train": train, "val": val}, model_labelled=True, relative=teacher.card.relative
+        name,
+        {"train": train, "val": val},
+        model_labelled=True,
+        same_recording=related,
+        relative=teacher.card.relative,
     )

@@ -3,7 +3,8 @@
 import numpy as np
 
 from distill_depth.config.schema import Recipe
-from distill_depth.data.frames import DataSet, shuffled
+from distill_depth.data.fingerprints import in_order_of_variety
+from distill_depth.data.frames import DataSet
 from distill_depth.data.survey import survey
 from distill_depth.models.checkpoint import Checkpoint
 from distill_depth.models.network import Outputs
@@ -34,9 +35,9 @@ def plan_teacher(
     frames, cluster = dataset.split("train"), context.cluster
     seen = survey(frames)
     network, recipe, card = build_network(recipe, seen, dataset.relative, init)
-    record = context.describe(recipe, dataset, seen)
+    record = context.describe(recipe, dataset)
     if network.encoder.is_frozen and recipe.augment.views and not is_live(frames, recipe):
-        order = shuffled(frames)
+        order = in_order_of_variety(frames)
         views = [(frame, view) for view in range(recipe.augment.views) for frame in order]
         features = feature_rows(network.to(cluster.device), card, views)
         features.fill(cluster.shard, context.clock.deadline(FEATURE_SHARE))
@@ -49,4 +50,4 @@ def plan_teacher(
     else:
         table = context.pictures(frames, recipe, seen.aspect)
         task = Task(network, recipe, dataset.relative)
-    return Plan(task, [context.source(table, recipe, card)], card, dataset, record, bool(init))
+    return Plan(task, [context.sampler(table, recipe, card)], card, dataset, record, bool(init))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,8 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distill_depth.data.checks.preflight import unit_problems
+from distill_depth.data.checks.preflight import sampled_units
+from distill_depth.data.conventions import say_conventions
 from distill_depth.data.frames import DataSet, Frame, spread
+from distill_depth.data.memory import ROLES, recall
+from distill_depth.data.validation import with_validation
 from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import choose_alignment
 from distill_depth.evaluation.protocols import PROTOCOLS
@@ -40,27 +44,27 @@ class ScoredFrame(NamedTuple):
     selection: Selection
     frame: Frame
     score: FrameScore
+    seen: str | None = None
+    """What the model remembers of it, as `recall` says."""
 
 
-def select(dataset: DataSet, split: str | None, protocol: str | None) -> list[Selection]:
-    """Each data set of a mix keeps its own protocol and default split."""
+def select(stored: DataSet, split: str | None, protocol: str | None) -> list[Selection]:
+    """Each data set of a mix keeps its own protocol. With no held-out split, all is scored."""
     selections = []
-    for part in dataset.parts or [dataset]:
-        name = split or next((s for s in ("test", "val") if part.splits.get(s)), "train")
-        every = [frame for frames in part.splits.values() for frame in frames]
+    for part in stored.parts or [stored]:
+        name = split or next((s for s in ("test", "val") if part.splits.get(s)), "all")
         rules = protocol_name(part, protocol)
         PROTOCOLS[rules]  # A misspelt name fails here, before any model is loaded.
+        if name in ("train", "val") and not part.splits.get("val"):
+            part = with_validation(part)
+        every = [frame for frames in part.splits.values() for frame in frames]
         frames = every if name == "all" else part.split(name)
-        _check_units(part, frames)
+        sampled = spread(frames, 5)
+        if problems := sampled_units(part, sampled, [frame.read() for frame in sampled]):
+            raise UserError(problems[0])
+        say_conventions(part, part.splits if name == "all" else [name])
         selections.append(Selection(part, name, rules, frames))
     return selections
-
-
-def _check_units(dataset: DataSet, frames: Sequence[Frame]) -> None:
-    depths = [frame.read().depth for frame in spread(frames, 5)]
-    medians = [float(np.median(d[d > 0])) for d in depths if d is not None and d.any()]
-    if medians and (problem := next(unit_problems(dataset, medians), None)):
-        raise UserError(problem)
 
 
 @dataclass
@@ -93,6 +97,7 @@ def assess(
                 align=align,
                 mirror=mirror,
                 bands=edges,
+                signed=bool(predictor.card.memory),
             )
             if not scores:
                 raise UserError(
@@ -104,8 +109,16 @@ def assess(
             parts.append(_headline([selection], scores))
 
     scores = [entry.score for entry in scored]
-    # Training on a mix puts a number before the names that clash.
-    seen = {*predictor.trained_on, *(re.sub(r"^\d+/", "", name) for name in predictor.trained_on)}
+    scored = [
+        entry._replace(seen=seen)
+        for entry, seen in zip(scored, _recalled(predictor, scores), strict=True)
+    ]
+    seen = Counter(
+        e.seen
+        for e in scored
+        if e.seen and not (e.seen == "validated" and e.selection.split == "val")
+    )
+    same_recording = any(s.split == "val" and s.dataset.same_recording for s in selections)
     result = _headline(selections, scores) | {
         "depth_input": depth_input,
         "align": align,
@@ -113,12 +126,22 @@ def assess(
         "relative_model": predictor.card.relative,
         "relative_truth": relative_truth,
         "model_labelled": any(selection.dataset.model_labelled for selection in selections),
-        "trained_on": sum(score.name in seen for score in scores),
+        "trained_on": seen["trained"] + seen["teacher"] + seen["init"],
+        "seen": dict(seen),
+        "same_recording": same_recording,
         "skipped": sum(len(selection.frames) for selection in selections) - len(scores),
         "bands": list(_by_band(scores, edges)),
         "parts": parts if len(parts) > 1 else [],
     }
     return Assessment(result | {"notes": list(_caveats(result))}, scored)
+
+
+def _recalled(predictor: Predictor, scores: Sequence[FrameScore]) -> list[str | None]:
+    if predictor.card.memory:
+        return recall(predictor.card.memory, np.array([score.signature for score in scores]))
+    # Format 1 stored names, with a number before those that clash in a mix.
+    names = {*predictor.trained_on, *(re.sub(r"^\d+/", "", name) for name in predictor.trained_on)}
+    return ["trained" if score.name in names else None for score in scores]
 
 
 def _headline(selections: Sequence[Selection], scores: Sequence[FrameScore]) -> dict[str, Any]:
@@ -157,11 +180,13 @@ def _caveats(result: dict[str, Any]) -> Iterator[str]:
         yield f"Each prediction was fitted to its truth ({fit}), so this does not test metres."
     if result["mirror"]:
         yield "Each prediction was averaged with that of the mirrored picture."
-    if result["trained_on"]:
-        yield (
-            f"The model trained on {result['trained_on']} of these {result['images']} frames "
-            "(going by their names), so this is not a held-out score."
-        )
+    for role, who in ROLES.items():
+        if count := result["seen"].get(role):
+            yield f"{who} {count} of these {result['images']} frames: not a held-out score."
+    if count := result["seen"].get("nearby"):
+        yield f"{count} of these frames are other views of a place that the model learnt from."
+    if result["same_recording"]:
+        yield "These validation frames come from the training recording, so the score flatters."
     if result["skipped"]:
         yield f"Frames left out for having no valid depth: {result['skipped']}."
 

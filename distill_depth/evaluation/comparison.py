@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from distill_depth.data.frames import groups
-from distill_depth.data.opening import open_data
+from distill_depth.data.opening import open_as_stored
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import Assessment, ScoredFrame, assess, select
 from distill_depth.evaluation.gain import paired_gain, verdict
@@ -17,6 +17,7 @@ from distill_depth.evaluation.timing import time_side_by_side
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.folders import PathLike
+from distill_depth.io.outputs import MARK, claim_file
 from distill_depth.runs import Run
 
 TIMING_SECONDS = 0.3
@@ -58,7 +59,7 @@ def gains(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
         row: dict[str, Any] = {"student": student.name, "control": None, "differences": []}
         if not plain:
             reason = (
-                f"its control {run.control} is missing"
+                f"its control {run.control.path.name} is missing"
                 if run.control
                 else "it has no control; train it with --with-control"
             )
@@ -74,10 +75,22 @@ def gains(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
             summary = f"No gain is claimed, as the runs do not match: {'; '.join(differences)}."
             yield row | {"differences": differences, "verdict": "unmatched", "summary": summary}
             continue
-        ours, theirs = student.assessment.frames, control.assessment.frames
+        pairs = list(zip(student.assessment.frames, control.assessment.frames, strict=True))
+        unseen = [
+            pair
+            for pair in pairs
+            if not {each.seen for each in pair} & {"trained", "teacher", "init"}
+        ]
+        if not unseen:
+            summary = "No gain is claimed: they, or the teacher, learnt from all these frames."
+            yield row | {"verdict": "seen", "summary": summary}
+            continue
+        ours, theirs = zip(*unseen, strict=True)
         members = _groups(ours)
         measured = paired_gain([f.score for f in ours], [f.score for f in theirs], members)
         word, summary = verdict(measured["rmse"])
+        if seen := len(pairs) - len(unseen):
+            summary += f" Frames left out because they or the teacher learnt from them: {seen}."
         yield row | measured | {"groups": len(set(members)), "verdict": word, "summary": summary}
 
 
@@ -109,12 +122,16 @@ def compare(
     models = _with_controls(list(runs) if type(runs) in (list, tuple) else [runs])
     if not models:
         raise UserError("Give at least one run to compare.")
-    selections = select(open_data(data, depth_scale), split, protocol)
-    page = None if out is None else Path(out).expanduser()
-    if page:
-        if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
-            raise UserError(f"--out must name an .html file, not {page}.")
-        page.parent.mkdir(parents=True, exist_ok=True)
+    stored = open_as_stored(data, depth_scale)
+    page = claim_file(out, (".html", ".htm"), [MARK, b"<title>Depth models on "]) if out else None
+    trained = {
+        Run(model).record.get("data")
+        for model in models.values()
+        if isinstance(model, str | os.PathLike)
+    }
+    # On the very data that they trained on, only its validation frames can show a gain.
+    held_out = "val" if trained == {stored.name} and stored.splits.keys() == {"train"} else None
+    selections = select(stored, split or held_out, protocol)
 
     # Loading them all first finds a bad one before any time is spent on scoring.
     predictors = [load(model, device) for model in models.values()]
@@ -149,6 +166,14 @@ def _with_controls(models: Sequence[Model]) -> dict[str, Model]:
         if (control := Run(model).control) and control.has_weights:
             found.setdefault(control.path.resolve(), (str(control), control))
     names = [name for name, _ in found.values()]
-    short = [Path(name).name if not name.startswith("hf:") else name for name in names]
-    chosen = short if all(short) and len(set(short)) == len(short) else names
+    short = [
+        f"hf:{Path(name[3:]).name}" if name.startswith("hf:") else Path(name).resolve().name
+        for name in names
+    ]
+    within = [
+        f"{Path(name).resolve().parent.name}/{each}"
+        for name, each in zip(names, short, strict=True)
+    ]
+    numbered = [f"{each} ({number})" for number, each in enumerate(short, 1)]
+    chosen = next(each for each in (short, within, numbered) if len(set(each)) == len(names))
     return {name: model for name, (_, model) in zip(chosen, found.values(), strict=True)}

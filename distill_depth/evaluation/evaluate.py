@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from distill_depth.data.opening import open_data
+from distill_depth.data.opening import open_as_stored
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import ScoredFrame, assess, select
 from distill_depth.evaluation.metrics import METRICS
@@ -13,7 +13,7 @@ from distill_depth.evaluation.scoring import DepthInput
 from distill_depth.inference.backends.stored import StoredPredictions
 from distill_depth.inference.loading import Model, load
 from distill_depth.io.folders import PathLike
-from distill_depth.io.outputs import replacing
+from distill_depth.io.outputs import claim_file, replacing
 
 
 def evaluate(
@@ -34,7 +34,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The metrics of exactly what `predict` returns, and what they were measured on.
 
-    `split` defaults to test, or else val; "all" is every frame. `depth_input` is "none", "all" or
+    `split` defaults to test, or else val, or else "all" frames. `depth_input` is "none", "all" or
     a number of points. `align` is "none", "median" or "inverse". `bands` are the metres at which
     the errors by distance are divided. `csv` is a file for each picture's scores. The result's
     `notes` say what a reader must know, such as that the model trained on these frames.
@@ -45,10 +45,8 @@ def evaluate(
         raise UserError("Give the data to score against, with --data.")
     if predictions is not None and (mirror or depth_input not in (None, "none")):
         raise UserError("--mirror and --depth-input need a model, not stored predictions.")
-    selections = select(open_data(data, depth_scale), split, protocol)
-    table = None if csv is None else Path(csv).expanduser()
-    if table:
-        prepare_table(table)
+    selections = select(open_as_stored(data, depth_scale), split, protocol)
+    table = claim_file(csv, (".csv", ".txt"), [",".join(COLUMNS[:8]).encode()]) if csv else None
     if model is None:
         model = StoredPredictions(Path(predictions or "").expanduser())
     assessment = assess(load(model, device, runtime), selections, depth_input, align, mirror, bands)
@@ -60,15 +58,6 @@ def evaluate(
 COLUMNS = ("name", "scene", "data", "split", "protocol", "pixels", *METRICS)
 
 
-def prepare_table(path: Path) -> None:
-    """Fail before the scoring if the table has no place, or would replace a list of frames."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.exists():
-        with path.open(encoding="utf-8-sig", errors="replace") as existing:
-            if not ",".join(COLUMNS).startswith(existing.readline(200).strip()):
-                raise UserError(f"{path} exists and is not a table of scores. Choose another name.")
-
-
 def write_table(path: Path, frames: Sequence[ScoredFrame]) -> None:
     with (
         replacing(path) as scratch,
@@ -76,7 +65,7 @@ def write_table(path: Path, frames: Sequence[ScoredFrame]) -> None:
     ):
         writer = csv.writer(file)
         writer.writerow(COLUMNS)
-        for (dataset, split, protocol, _), frame, score in frames:
+        for (dataset, split, protocol, _), frame, score, _ in frames:
             texts = (frame.name, frame.scene or "", dataset.name, split, protocol)
             values = (f"{score.metrics[metric]:.6g}" for metric in METRICS)
             writer.writerow([*map(_inert, texts), score.pixels, *values])

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import cv2
 import numpy as np
 
+from distill_depth.card import scored_on
 from distill_depth.data.frames import Frame, spread
 from distill_depth.evaluation.alignment import aligned, choose_alignment
 from distill_depth.evaluation.scoring import DepthInput, ReadFrame, predict_truth, scored_truth
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.colours import colourise
 from distill_depth.io.outputs import replacing
-from distill_depth.io.pictures import write_picture
+from distill_depth.io.pictures import write_figure
+from distill_depth.progress import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,13 +89,13 @@ def save_sheet(
     for frame in spread(frames, SHEET_ROWS):
         tiles = frame_tiles(predictor, frame, depth_input, relative_truth)
         captions = (
-            frame.name[-34:],
+            frame.name.rpartition("/")[2][-34:],
             f"truth ({tiles.scale})",
             f"prediction{given}",
             f"error (black 0, yellow {BRIGHTEST_ERROR:.0%})",
         )
         rows.append(np.hstack(list(map(_captioned, tiles[:4], captions))))
-    write_picture(path, np.vstack(rows))
+    write_figure(path, np.vstack(rows))
 
 
 def save_curves(path: Path, history: History) -> None:
@@ -116,8 +118,15 @@ def series(history: History, key: str) -> tuple[list[int], list[float]]:
 
 
 def validation_panels(histories: Mapping[str, History]) -> dict[str, Lines]:
+    last = {
+        key.removeprefix("val/"): value
+        for rows in histories.values()
+        for row in rows
+        for key, value in row.items()
+    }
+    frames = f"\n{scored_on(last)}" * (len(histories) == 1)
     return {
-        title: {name: series(history, key) for name, history in histories.items()}
+        title + frames: {name: series(history, key) for name, history in histories.items()}
         for title, key in (("validation δ1", "val/delta1"), ("validation RMSE", "val/rmse"))
     }
 
@@ -148,5 +157,14 @@ def _shrunk(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _captioned(tile: np.ndarray, caption: str) -> np.ndarray:
     framed = cv2.copyMakeBorder(tile, 22, 2, 2, 2, cv2.BORDER_CONSTANT, value=(255, 255, 255))
-    cv2.putText(framed, caption, (3, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.42, (0, 0, 0), 1, cv2.LINE_AA)
+    cv2.putText(
+        framed,
+        printable(caption),
+        (3, 16),
+        cv2.FONT_HERSHEY_SIMPLEX,
+        0.42,
+        (0, 0, 0),
+        1,
+        cv2.LINE_AA,
+    )
     return framed

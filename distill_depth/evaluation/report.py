@@ -11,10 +11,11 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from distill_depth.card import scored_on
 from distill_depth.evaluation import figures, tables
 from distill_depth.evaluation.comparison import Entry
 from distill_depth.evaluation.gain import GAIN_METRICS
-from distill_depth.io.outputs import write_file
+from distill_depth.io.outputs import MARK, write_file
 from distill_depth.io.pictures import encode_picture
 
 SHOWN_FRAMES = 4
@@ -28,7 +29,13 @@ def write_report(path: Path, result: dict[str, Any], entries: Sequence[Entry]) -
     evenly = range(0, len(scored), math.ceil(len(scored) / SHOWN_FRAMES))
     source = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        result=result,
+        # A report is for sharing, so it names no folder.
+        result=result
+        | {"data": " + ".join(Path(name).name for name in result["data"].split(" + "))},
+        mark=MARK.decode(),
+        validation={
+            e.name: scored_on(e.run.best) for e in entries if e.run and e.run.record.get("best")
+        },
         tables=tables,
         gain_metrics=GAIN_METRICS,
         runs=tables.run_rows(result["runs"], list(tables.HEADINGS)),
@@ -45,7 +52,7 @@ def _strip(entries: Sequence[Entry], position: int) -> dict[str, Any]:
     """One frame as every model sees it."""
     columns = []
     for entry in entries:
-        _, frame, score = entry.assessment.frames[position]
+        _, frame, score, _ = entry.assessment.frames[position]
         result = entry.assessment.result
         tiles = figures.frame_tiles(
             entry.predictor, frame, result["depth_input"], result["relative_truth"], result["align"]
@@ -53,7 +60,12 @@ def _strip(entries: Sequence[Entry], position: int) -> dict[str, Any]:
         pictures = {"prediction": _picture(tiles.prediction), "error": _picture(tiles.error)}
         columns.append({"name": entry.name, **pictures, **score.metrics})
     shared = {"colour": _picture(tiles.colour), "truth": _picture(tiles.truth)}
-    return {"name": frame.name, "scale": tiles.scale, "columns": columns, **shared}
+    return {
+        "name": frame.name.rpartition("/")[2],
+        "scale": tiles.scale,
+        "columns": columns,
+        **shared,
+    }
 
 
 def _curves(entries: Sequence[Entry]) -> str | None:

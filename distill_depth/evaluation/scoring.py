@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from distill_depth.data.cache.pictures import view_of
 from distill_depth.data.frames import DataSet, Frame, Sample
+from distill_depth.data.likeness import signature
 from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import aligned, choose_alignment
 from distill_depth.evaluation.metrics import METRICS, depth_metrics
@@ -33,6 +34,7 @@ class FrameScore(NamedTuple):
     metrics: dict[str, float]
     bands: tuple["FrameScore | None", ...] = ()
     """The same for each distance band, or None where the frame has no pixel in it."""
+    signature: np.ndarray | None = None
 
 
 class ReadFrame(NamedTuple):
@@ -54,6 +56,7 @@ def score_frames(
     align: str | None = None,
     mirror: bool = False,
     bands: Sequence[float] = (),
+    signed: bool = False,
 ) -> list[FrameScore]:
     """One score for each frame that has a valid pixel. `bands` are edges in metres."""
     rules = PROTOCOLS[protocol_name(dataset, protocol)]
@@ -75,7 +78,8 @@ def score_frames(
             kinds = predictor.card.relative, dataset.relative
             fitted = aligned(rules.crop(prediction), truth, valid, align, *kinds, farthest)
             clamped = fitted[valid].clip(rules.min_depth, min(rules.max_depth, FARTHEST))
-            scores.append(_score(name, clamped, truth[valid], bands))
+            score = _score(name, clamped, truth[valid], bands)
+            scores.append(score._replace(signature=signature(sample.rgb)) if signed else score)
     return scores
 
 

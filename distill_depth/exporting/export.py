@@ -9,7 +9,7 @@ import onnx
 import torch
 
 from distill_depth.camera import (
-    checked_intrinsics,
+    Camera,
     depth_factor,
     elongation,
     fov_from_focal,
@@ -18,6 +18,7 @@ from distill_depth.camera import (
     stated_focal,
 )
 from distill_depth.card import ModelCard
+from distill_depth.data.conventions import say_conventions
 from distill_depth.data.frames import DataSet, spread
 from distill_depth.data.opening import open_data
 from distill_depth.errors import UserError
@@ -27,9 +28,10 @@ from distill_depth.exporting.int8 import quantise
 from distill_depth.inference.backends.exported import ExportedPredictor, ExportNotes
 from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.inference.backends.runtimes import installed_runtimes, open_session
-from distill_depth.inference.loading import Model, is_export, load
+from distill_depth.inference.loading import Model, load
+from distill_depth.io.camera_files import Intrinsics, as_camera
 from distill_depth.io.folders import PathLike
-from distill_depth.io.outputs import replacing
+from distill_depth.io.outputs import claim_file, replacing
 from distill_depth.io.pictures import check_pixels
 from distill_depth.models.optimising import (
     TOLERANCE,
@@ -51,9 +53,10 @@ def export(
     *,
     size: tuple[int, int] | str | None = None,
     fov: float | None = None,
-    intrinsics: Sequence[float] | None = None,
+    intrinsics: Intrinsics | None = None,
     int8: bool = False,
     data: Any = None,
+    depth_scale: float | None = None,
 ) -> dict[str, Any]:
     """Write `out`, which takes uint8 RGB (B, H, W, 3) and gives float32 metres (B, H, W).
 
@@ -62,16 +65,14 @@ def export(
     Returns the file's facts, with its largest relative `difference` from torch and, for int8,
     the validation scores before and after.
     """
-    out = Path(out).expanduser()
-    if not is_export(out) or out.is_dir():
-        raise UserError(f"--out must name an .onnx file, not {out}.")
+    out = claim_file(out, [".onnx"], [b"distill-depth"])
     if int8 != (data is not None):
         raise UserError("--int8 and --data go together: int8 is calibrated on training frames.")
     static = None if size is None else _picture_size(size)
-    dataset = open_data(data) if int8 else None
+    if dataset := open_data(data, depth_scale) if int8 else None:
+        say_conventions(dataset, ["train"])
     source = _exportable(model)
-    card = _card_for(source.card, static, fov, intrinsics)
-    out.parent.mkdir(parents=True, exist_ok=True)
+    card = _card_for(source.card, static, fov, as_camera(intrinsics))
 
     factor = 1.0 if card.relative else float(depth_factor(card.focal, source.card.focal))
     factor /= source.card.size[1] / card.size[1]  # a narrower input has taken up this much
@@ -119,15 +120,20 @@ def _card_for(
     card: ModelCard,
     static: tuple[int, int] | None,
     fov: float | None,
-    intrinsics: Sequence[float] | None,
+    camera: Camera | None,
 ) -> ModelCard:
     """The card of a file that is made for this picture size and camera."""
     size: Sequence[float] | None = static
-    if intrinsics is not None and size is None:
-        camera = checked_intrinsics(intrinsics)
-        size = _picture_size((round(2 * camera.cy), round(2 * camera.cx)))
+    if camera and size is None and camera.width and camera.height:
+        size = camera.height, camera.width
+    elif camera and size is None:
+        size = _picture_size((round(2 * (camera.cy or 0)), round(2 * (camera.cx or 0))))
         say(f"From their centre, the intrinsics are for {size[1]}x{size[0]}. If not, give --size.")
-    focal = stated_focal(size[1] if size else 1, fov=fov, intrinsics=intrinsics)
+    if camera and camera.distortion:
+        say(
+            "The file does not undo the lens's distortion. Undistort the pictures that it is given."
+        )
+    focal = stated_focal([round(side) for side in size or (1, 1)], fov=fov, camera=camera)
     changes: dict[str, Any] = {"depth_input": "never"}
     if size and elongation(card, size) != 1:
         narrower = narrowing(card, size, focal)
@@ -187,6 +193,7 @@ def _to_int8(
     notes = notes.model_copy(update={"precision": "int8"})
     _save(graph, notes, path)
     after = summarise(score_frames(ExportedPredictor(path), dataset, held_out))
+    after |= {"images": len(held_out), "same_recording": dataset.same_recording}
     notes.card = notes.card.model_copy(update={"scores": after})
     _save(graph, notes, path)
     counts = {"layers": layers, "int8_layers": int8_layers}

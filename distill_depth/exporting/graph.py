@@ -1,5 +1,6 @@
 """From a torch network to one self-contained ONNX graph: bytes in, metres out."""
 
+import base64
 import json
 from collections.abc import Sequence
 
@@ -11,11 +12,13 @@ from torch import Tensor, nn
 from distill_depth import __version__
 from distill_depth.camera import fov_from_focal
 from distill_depth.errors import UserError
-from distill_depth.inference.backends.exported import METADATA_KEY, ExportNotes
+from distill_depth.inference.backends.exported import MEMORY_KEY, METADATA_KEY, ExportNotes
 from distill_depth.models.resampling import enlarge, shrink
 from distill_depth.progress import hushing
 
 OPSET = 18
+MOST_MEMORY_BYTES = 2_500_000
+"""About 10,000 pictures. A larger record of them would outweigh a small network."""
 
 
 class Deployed(nn.Module):
@@ -132,4 +135,6 @@ def describe(model: onnx.ModelProto, notes: ExportNotes) -> None:
         "opset": str(OPSET),
         METADATA_KEY: notes.model_dump_json(),
     }
+    if 0 < len(card.memory) <= MOST_MEMORY_BYTES:
+        properties[MEMORY_KEY] = base64.b64encode(card.memory).decode()
     onnx.helper.set_model_props(model, properties)

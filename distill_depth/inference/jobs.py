@@ -8,11 +8,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from distill_depth.data.unlabelled import is_depth_map
 from distill_depth.errors import UserError
-from distill_depth.inference.backends.stored import read_journal
-from distill_depth.io.folders import PathLike, is_stray, list_files, natural_order, without_suffix
-from distill_depth.io.pictures import PICTURE_SUFFIXES
+from distill_depth.io.folders import (
+    PathLike,
+    is_stray,
+    list_files,
+    natural_order,
+    predicted_files,
+    read_journal,
+    without_suffix,
+)
+from distill_depth.io.outputs import is_marked
+from distill_depth.io.pictures import PICTURE_SUFFIXES, unread_kinds
 from distill_depth.io.video import VIDEO_SUFFIXES
+from distill_depth.progress import say
 
 Input = PathLike | int
 _SUFFIXES = (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES)
@@ -48,10 +58,11 @@ class Job:
         return [self.preview, *(f"{self.stem}.{kind}" for kind in self.formats or ["png"])]
 
 
-def plan_jobs(inputs: Sequence[Input], out: Path, formats: Sequence[str]) -> list[Job]:
+def plan_jobs(
+    sources: Sequence[tuple[Path | int, str]], out: Path, formats: Sequence[str]
+) -> list[Job]:
     """One job for each input. Only earlier outputs of the very same file may be replaced."""
     owners = {file: row["source"] for row in read_journal(out) for file in row["files"]}
-    sources = _find_sources(inputs, out, owners)
     # File systems may ignore case.
     taken = {
         str(folder).casefold() for _, stem in sources for folder in PurePosixPath(stem).parents
@@ -79,11 +90,9 @@ def plan_jobs(inputs: Sequence[Input], out: Path, formats: Sequence[str]) -> lis
     return jobs
 
 
-def _find_sources(
-    inputs: Sequence[Input], out: Path, outputs: dict[str, str]
-) -> list[tuple[Path | int, str]]:
+def find_sources(inputs: Sequence[Input], out: Path) -> list[tuple[Path | int, str]]:
     """Each input once, with the stem that it would like."""
-    out = out.resolve()
+    out, outputs = out.resolve(), predicted_files(out)
 
     def is_output(path: Path) -> bool:
         path = path.resolve()
@@ -100,7 +109,13 @@ def _find_sources(
             sources.setdefault(Path(os.path.abspath(path)), path.stem)  # noqa: PTH100 (keeps links)
         else:
             base, files = (path, list_files(path)) if path.is_dir() else _expand_pattern(path)
+            left_out = unread_kinds(files)
             files = [f for f in files if f.lower().endswith(_SUFFIXES) and not is_output(base / f)]
+            photos = [f for f in files if not (is_depth_map(f) or is_marked(base / f))]
+            left_out["are depth maps, or this product's own outputs"] = len(files) - len(photos)
+            for reason, count in (+left_out).items():
+                say(f"Left out: {count} files that {reason}.")
+            files = photos
             if not files:
                 raise UserError(f"There is no picture or video at {given}.")
             for file in files:

@@ -15,13 +15,15 @@ import numpy as np
 from distill_depth.camera import fov_from_focal, stated_focal
 from distill_depth.data.frames import Sample
 from distill_depth.errors import UserError, unknown_name
-from distill_depth.inference.jobs import Input, Job, plan_jobs
+from distill_depth.inference.cameras import pinhole_sample
+from distill_depth.inference.jobs import Input, Job, find_sources, plan_jobs
 from distill_depth.inference.loading import Model, load
-from distill_depth.inference.outputs import FORMATS, OutputFolder
+from distill_depth.inference.outputs import FORMATS, OutputFolder, claimed
 from distill_depth.inference.predictor import Predictor
+from distill_depth.io.camera_files import Intrinsics, as_camera
 from distill_depth.io.colours import Preview, typical_range
 from distill_depth.io.folders import PathLike
-from distill_depth.io.pictures import decode_picture, read_header, write_picture
+from distill_depth.io.pictures import decode_picture, read_header, write_figure
 from distill_depth.io.threads import (
     in_background,
     in_threads,
@@ -37,7 +39,7 @@ def predict(
     *,
     format: str | Sequence[str] = (),
     fov: float | None = None,
-    intrinsics: Sequence[float] | None = None,
+    intrinsics: Intrinsics | None = None,
     max_frames: int | None = None,
     runtime: str | None = None,
     device: str | None = None,
@@ -54,16 +56,28 @@ def predict(
             raise unknown_name("format", kind, FORMATS)
     if max_frames is not None and max_frames < 1:
         raise UserError(f"--max-frames must be at least 1, not {max_frames}.")
-    stated_focal(1, fov=fov, intrinsics=intrinsics)
+    camera = as_camera(intrinsics)
+    if fov is not None:
+        stated_focal((1, 1), fov=fov, camera=camera)
     out = Path(out).expanduser()
-    listed = [inputs] if isinstance(inputs, str | os.PathLike | int) else inputs
-    jobs = plan_jobs(listed, out, formats)
+    sources = find_sources([inputs] if isinstance(inputs, str | os.PathLike | int) else inputs, out)
     predictor = load(model, device, runtime)
     if predictor.card.depth_input == "required":
         raise UserError("This model needs measured depth. `label --depth-input all` gives it that.")
     if predictor.card.relative and "ply" in formats:
         raise UserError("A relative model gives no metres, so it cannot make a point cloud.")
-    folder = OutputFolder(out, predictor.card, fov, intrinsics)
+    with claimed(out):
+        return _run(
+            predictor,
+            plan_jobs(sources, out, formats),
+            OutputFolder(out, predictor, fov, camera),
+            max_frames,
+        )
+
+
+def _run(
+    predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder, max_frames: int | None
+) -> dict[str, Any]:
     for job in jobs:
         if isinstance(job.source, Path) and Path(job.stem).name != job.source.stem:
             say(f"{job.origin} is written as {job.stem}, because its own name is taken.")
@@ -81,7 +95,9 @@ def predict(
                 say(str(error))
     seconds = time.perf_counter() - started
     _explain(folder)
-    files = {j.origin: [out / file for file in j.files] for j in jobs if j.origin not in failed}
+    files = {
+        j.origin: [folder.path / file for file in j.files] for j in jobs if j.origin not in failed
+    }
     return {"files": files, "failed": failed, "frames": frames, "seconds": seconds}
 
 
@@ -95,8 +111,12 @@ def _explain(folder: OutputFolder) -> None:
         f"the model's own, {fov_from_focal(card.focal):.1f} degrees wide" if card.focal else "none"
     )
     for origin, count in folder.cameras.items():
-        source = {"model": f"{own} (--fov or --intrinsics gives yours)", "EXIF": "from EXIF"}
-        say(f"Camera for {count} of the inputs: {source.get(origin, f'from --{origin}')}.")
+        source = {
+            "model": f"{own} (--fov or --intrinsics gives yours)",
+            "fov": "from --fov",
+            "intrinsics": "from --intrinsics",
+        }
+        say(f"Camera for {count} of the inputs: {source.get(origin, f'from {origin}')}.")
     if card.focal is None and set(folder.cameras) - {"model"}:
         say("The model's training camera is unknown, so depth was not rescaled for yours.")
     if folder.png_scales - {1000}:
@@ -111,8 +131,8 @@ def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder
     def read(job: Job) -> tuple[Any, Sample]:
         header = read_header(str(job.source))
         rgb = decode_picture(str(job.source), header)
-        camera = folder.camera_for(job, rgb.shape, header.focal)
-        return (job, camera, rgb), Sample(rgb, None, camera.focal)
+        camera = folder.camera_for(job, rgb.shape, header)
+        return (job, camera, rgb), pinhole_sample(rgb, None, *camera[1:])
 
     def fail(job: Job, error: UserError) -> None:
         named = str(job.source) in str(error)
@@ -122,11 +142,12 @@ def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder
 
     def write(predicted: tuple[Any, np.ndarray]) -> None:
         (job, camera, rgb), depth = predicted
+        depth = camera.camera.undistorted(depth, back=True) if camera.camera else depth
         folder.begin(job, camera)
         for kind in job.formats or ["png"]:
             folder.save_depth(job.stem, kind, rgb, depth, camera)
         preview = Preview(*typical_range(depth), depth.shape[1], folder.card.relative)
-        write_picture(folder.path / job.preview, preview(depth))
+        write_figure(folder.path / job.preview, preview(depth))
         advance(1)
 
     with counting("Predicting", len(jobs)) as advance:
@@ -175,6 +196,7 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
         def write(frame: tuple[tuple[float, np.ndarray], np.ndarray]) -> None:
             nonlocal written
             (seconds, rgb), depth = frame
+            depth = camera.camera.undistorted(depth, back=True) if camera.camera else depth
             encode(seconds - start, preview(depth))
             for kind in job.formats:
                 folder.save_depth(f"{job.stem}/{written:06d}", kind, rgb, depth, camera)
@@ -182,7 +204,7 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
             advance(1)
 
         stamped = itertools.chain([(start, first)], frames)
-        samples = ((frame, Sample(frame[1], None, camera.focal)) for frame in stamped)
+        samples = ((frame, pinhole_sample(frame[1], None, *camera[1:])) for frame in stamped)
         # A camera's frame must not wait for the next ones.
         parts = [samples] if isinstance(source, Path) else ([each] for each in samples)
         predicted = (

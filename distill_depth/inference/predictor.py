@@ -1,16 +1,24 @@
 """The interface that checkpoints, exports, Hugging Face models and stored predictions share."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from distill_depth.camera import depth_factor, narrowing, stated_focal
+from distill_depth.camera import depth_factor, narrowing
 from distill_depth.card import ModelCard
 from distill_depth.data.frames import Sample
+from distill_depth.data.unlabelled import CamerasAround
 from distill_depth.errors import UserError
+from distill_depth.inference.cameras import choose_camera, pinhole_sample
+from distill_depth.io.camera_files import Intrinsics, as_camera
+from distill_depth.io.folders import PathLike
+from distill_depth.io.pictures import decode_picture, read_header
 from distill_depth.io.threads import batched_alike
+from distill_depth.progress import say
 
 MAX_ASPECT = 16
 """A picture's longer side may be this many times its shorter one."""
@@ -28,6 +36,7 @@ class Predictor(ABC):
     """The names that `run` can be asked for."""
     trained_on: Sequence[str] = ()
     """Names of the training frames, where they are known."""
+    _warned = False
     best_batch = 1
     """How many pictures should run at once, for the most pictures a second."""
 
@@ -42,23 +51,33 @@ class Predictor(ABC):
 
     def predict(
         self,
-        rgb: np.ndarray,
+        rgb: np.ndarray | PathLike,
         depth: np.ndarray | None = None,
         *,
         focal: float | None = None,
         fov: float | None = None,
-        intrinsics: Sequence[float] | None = None,
+        intrinsics: Intrinsics | None = None,
     ) -> np.ndarray:
-        """Float32 metres (H, W) for a uint8 RGB picture (H, W, 3).
+        """Float32 metres (H, W) for a uint8 RGB picture (H, W, 3), or for a picture's file.
 
         `depth` is measured metres to complete, of any size, with 0 for holes. The camera is one
         of `focal` (over the picture's width), `fov` (horizontal, in degrees) and `intrinsics`
-        (fx, fy, cx, cy in this picture's pixels). A relative model returns inverse depth of
-        unknown scale and shift.
+        (fx, fy, cx, cy in this picture's pixels, or a camera file). A file's own is found as the
+        command finds it. A relative model returns inverse depth of unknown scale and shift.
         """
+        header = around = None
+        if isinstance(rgb, str | os.PathLike):
+            file = os.path.abspath(Path(rgb).expanduser())  # noqa: PTH100
+            rgb, around = decode_picture(file, header := read_header(file)), CamerasAround()(file)
         rgb = checked_picture(rgb)
-        focal = stated_focal(rgb.shape[1], focal, fov, intrinsics)
-        return self.run([Sample(rgb, depth, focal)])[0]["depth"]
+        focal, camera = choose_camera(rgb.shape, focal, fov, as_camera(intrinsics), header, around)[
+            1:
+        ]
+        if focal and self.card.focal is None and not self.card.relative and not self._warned:
+            self._warned = True
+            say("The model's training camera is unknown, so depth is not rescaled for yours.")
+        (outputs,) = self.run([pinhole_sample(rgb, depth, focal, camera)])
+        return camera.undistorted(outputs["depth"], back=True) if camera else outputs["depth"]
 
     def run(self, samples: Sequence[Sample], names: Sequence[str] = ("depth",)) -> list[Named]:
         """The named outputs for each sample. A sample's depth, if it has any, is an input."""

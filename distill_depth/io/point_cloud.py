@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from distill_depth.camera import Intrinsics
+from distill_depth.camera import Camera
 
 MAX_POINTS = 1_000_000
 """Larger pictures give every n-th pixel, which is still far finer than any network sees."""
@@ -14,16 +14,16 @@ _POSITION, _COLOUR = ("x", "y", "z"), ("red", "green", "blue")
 _VERTEX = np.dtype([(axis, "<f4") for axis in _POSITION] + [(part, "u1") for part in _COLOUR])
 
 
-def point_cloud(rgb: np.ndarray, depth: np.ndarray, camera: Intrinsics) -> np.ndarray:
-    """A record array of x, y, z, red, green and blue. `camera` is in this picture's pixels."""
+def point_cloud(rgb: np.ndarray, depth: np.ndarray, camera: Camera) -> np.ndarray:
+    """A record array of x, y, z, red, green and blue. `camera` is whole."""
     step = math.ceil(math.sqrt(depth.size / MAX_POINTS))
-    first = step // 2
+    first, (x, y) = step // 2, camera.rays(depth.shape)
     rgb, depth = rgb[first::step, first::step], depth[first::step, first::step]
     rows, columns = np.nonzero((depth > 0) & ~flying_pixels(depth, camera.fx / step))
     points = np.empty(len(rows), _VERTEX)
     points["z"] = z = depth[rows, columns]
-    points["x"] = (first + step * columns - camera.cx) / camera.fx * z
-    points["y"] = (first + step * rows - camera.cy) / camera.fy * z
+    points["x"] = x[0, first + step * columns] * z
+    points["y"] = y[first + step * rows, 0] * z
     points["red"], points["green"], points["blue"] = rgb[rows, columns].T
     return points
 

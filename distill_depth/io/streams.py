@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from distill_depth.errors import UserError
-from distill_depth.io.outputs import replacing
-from distill_depth.io.video import open_video, upright_rgb
+from distill_depth.io.outputs import MARK, replacing
+from distill_depth.io.video import decode_all, open_video
 
 _TICK = Fraction(1, 90_000)
 
@@ -28,23 +28,10 @@ class Stream:
 
 @contextmanager
 def open_video_file(path: Path) -> Iterator[Stream]:
-    def frames() -> Iterator[tuple[float, np.ndarray]]:
-        count, seconds = 0, 0.0
-        try:
-            for frame in video.container.decode(video):  # type: ignore[attr-defined]
-                seconds = float(count / rate) if frame.pts is None else frame.time
-                yield seconds, upright_rgb(frame)
-                count += 1
-        except av.FFmpegError as error:
-            raise UserError(f"{path} is damaged after frame {count}.") from error
-        # A trimmed clip also has fewer frames than it states, but it reaches its stated end.
-        end = (video.duration or 0) * (video.time_base or 0)
-        if not count or (count < video.frames and seconds + 3 / rate < end):
-            raise UserError(f"{path} is cut short after frame {count}.")
-
     with open_video(str(path)) as video:
-        rate = video.guessed_rate or Fraction(30)
-        yield Stream(frames(), rate, video.frames or None)
+        yield Stream(
+            decode_all(path, video), video.guessed_rate or Fraction(30), video.frames or None
+        )
 
 
 @contextmanager
@@ -84,6 +71,7 @@ def h264_writer(
 
     try:
         with replacing(path) as scratch, av.open(str(scratch.resolve()), "w") as container:
+            container.metadata["comment"] = MARK.decode()
             video = container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23"})
             video.height, video.width, video.pix_fmt = height, width, "yuv420p"
             video.codec_context.time_base = _TICK

@@ -1,5 +1,7 @@
 """Faster forms of a network's layers for training on a CPU. Weights keep their names and values."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -51,10 +53,10 @@ def _fold_frozen_norms(network: DepthNetwork) -> None:
     if not frozen or network.encoder.is_frozen:
         return
     with torch.no_grad(), evaluating(network):
-        before, pairs = network.encode(image)[-1], conv_norm_pairs(network.encoder, image)
-        pairs = {
+        before, every = network.encode(image)[-1], conv_norm_pairs(network.encoder, image)
+        pairs: dict[Any, Any] = {
             n: c
-            for n, c in pairs.items()
+            for n, c in every.items()
             if n in frozen and isinstance(c, _Convolution) and not c.weight.requires_grad
         }
         for norm, conv in pairs.items():

@@ -71,7 +71,7 @@ class DepthNetwork(nn.Module):
                 **typed_options(decoder, config.decoder_options),
             )
         self.head = nn.Conv2d(self.decoder.out_channels, 1, 3, padding=1)
-        self.head.weight.data *= 0.1
+        self.head.weight.data.mul_(0.1)
         self.register_buffer("mean", torch.tensor(self.encoder.mean).view(1, -1, 1, 1))
         self.register_buffer("std", torch.tensor(self.encoder.std).view(1, -1, 1, 1))
         self.register_buffer("typical_log_depth", torch.zeros(()))

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,10 @@ from distill_depth.card import ModelCard
 from distill_depth.config.schema import Recipe
 from distill_depth.data.frames import DataSet
 from distill_depth.errors import UserError
-from distill_depth.evaluation.evaluate import evaluate
+from distill_depth.evaluation.assessment import assess, select
 from distill_depth.evaluation.timing import time_side_by_side
 from distill_depth.inference.backends.network import NetworkPredictor
+from distill_depth.inference.loading import load
 from distill_depth.io.folders import file_stamp
 from distill_depth.io.outputs import write_file
 from distill_depth.models.encoders.pretrained import build_encoder
@@ -79,15 +82,23 @@ class PaperRuns:
         return self._runs[name, seed]
 
     def scores(self, name: str, seed: int) -> dict[str, Any]:
-        """What `evaluate` gives, kept in the run folder until the weights or the frames change."""
+        """The paper's scores, kept in the run folder until the weights or the frames change."""
         run = self.trained(name, seed)
         frames = [frame.key for split in self.dataset.splits.values() for frame in split]
         protocol = self.paper.protocol or self.dataset.protocol
-        inputs = repr((file_stamp(str(run.path / BEST)), frames, protocol))
+        inputs = repr(
+            (file_stamp(str(run.path / BEST)), frames, protocol, self.paper.pooled_pictures)
+        )
         key = hashlib.sha256(inputs.encode()).hexdigest()
         with suppress(FileNotFoundError, ValueError, KeyError):
             return json.loads((run.path / SCORES).read_bytes())[key]
-        scores = evaluate(run, self.dataset, protocol=self.paper.protocol, device=self.device)
+        assessment = assess(load(run, self.device), select(self.dataset, None, self.paper.protocol))
+        squares = [entry.score.metrics["rmse"] ** 2 for entry in assessment.frames]
+        step = self.paper.pooled_pictures
+        pooled = fmean(
+            math.sqrt(fmean(squares[at : at + step])) for at in range(0, len(squares), step)
+        )
+        scores = assessment.result | {"rmse": pooled}
         scores |= {"run": str(run), "steps": run.record["steps"]}
         write_file(run.path / SCORES, json.dumps({key: scores}, indent=2))
         return scores

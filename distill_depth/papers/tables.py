@@ -27,6 +27,8 @@ class Paper(NamedTuple):
     protocol: str | None
     rows: Mapping[str, Row]
     comparisons: Mapping[str, Comparison]
+    pooled_pictures: int = 1
+    """Its RMSE pools this many pictures before the root, which gives more than one at a time."""
 
 
 MORERA = Paper(
@@ -182,6 +184,7 @@ SHAFFER_LASSEN = Paper(
             needs="relative",
         ),
     },
+    pooled_pictures=8,
 )
 
 PAPERS = {"morera": MORERA, "shaffer-lassen": SHAFFER_LASSEN}

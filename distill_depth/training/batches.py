@@ -54,7 +54,7 @@ class Table:
 
 
 @dataclass
-class Source:
+class Sampler:
     """Endless shuffled passes over a table, `count` pictures at a time."""
 
     table: Table

@@ -36,7 +36,9 @@ class Cluster:
             # A group whose threads outlive the interpreter aborts the process at exit. The
             # optimiser's late import of this module would keep the group alive for good.
             importlib.import_module("torch._dynamo")
-            dist.init_process_group(backend, timeout=_PATIENCE)
+            dist.init_process_group(
+                backend, timeout=_PATIENCE, rank=self.rank, world_size=self.size
+            )
             atexit.register(_leave_group)
 
     @property

@@ -14,8 +14,8 @@ from distill_depth.camera import frame_size
 from distill_depth.card import ModelCard
 from distill_depth.data.cache.pictures import centre, fit_sample, stack, view_of
 from distill_depth.data.cache.store import Arrays, Rows
+from distill_depth.data.fingerprints import fingerprints
 from distill_depth.data.frames import Frame, Sample
-from distill_depth.data.likeness import fingerprints
 from distill_depth.io.threads import in_threads
 from distill_depth.models.checkpoint import weights_digest
 from distill_depth.models.hardware import best_batch
@@ -36,7 +36,7 @@ def feature_rows(
     network: DepthNetwork, card: ModelCard, views: Sequence[tuple[Frame, int]]
 ) -> Rows:
     """The rows of `fit_sample` with `feature_maps`. Odd views are mirrored; from 2 on, zoomed."""
-    device, aspect = network.mean.device, card.aspect or card.size[1] / card.size[0]
+    device, aspect = network.mean.device, card.picture_aspect
     digests, precision = (
         fingerprints([frame for frame, _ in views]).digests,
         TeachingPrecision(device),

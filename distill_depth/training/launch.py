@@ -9,7 +9,7 @@ import torch
 
 from distill_depth.config.schema import Recipe
 from distill_depth.errors import UserError
-from distill_depth.models.checkpoint import read_header
+from distill_depth.models.checkpoint import read_notes
 from distill_depth.runs import LAST, Run, RunKind
 from distill_depth.training.loop import Trainer
 from distill_depth.training.plan import Plan, RunContext
@@ -25,7 +25,7 @@ def launch(
     share: float = 1.0,
 ) -> Run:
     """Plan and train. Of a time budget, the loop gets `share` of what is left after caching."""
-    run, cluster, clock, resume, facts = context
+    run, cluster, clock, resume, facts, _ = context
     with ExitStack() as stack:
         refusal = None
         try:
@@ -36,7 +36,7 @@ def launch(
         cluster.refuse_together(refusal)
         resuming = (run.path / LAST).exists()
         if resuming:
-            progress = read_header(run.path / LAST)["progress"]
+            progress = read_notes(run.path / LAST)["progress"]
             clock.resume(progress["seconds"], progress["left"])
         tracker, status = Tracker(run.path, cluster.leads and recipe.tracking), "FAILED"
         try:

@@ -12,14 +12,16 @@ from types import FrameType
 import torch
 from torch import Tensor
 
-from distill_depth.card import ModelCard
+from distill_depth.card import ModelCard, scored_on
+from distill_depth.data.fingerprints import fingerprints
 from distill_depth.data.frames import spread
+from distill_depth.data.memory import remember
 from distill_depth.data.validation import MOST_FRAMES
 from distill_depth.errors import UserError
 from distill_depth.evaluation.figures import save_curves, save_sheet
 from distill_depth.evaluation.scoring import score_frames, summarise
 from distill_depth.inference.backends.network import NetworkPredictor
-from distill_depth.models.checkpoint import read_checkpoint, read_header, save_checkpoint, section
+from distill_depth.models.checkpoint import read_checkpoint, read_notes, save_checkpoint, section
 from distill_depth.runs import BEST, LAST
 from distill_depth.training.batches import Batch
 from distill_depth.training.frozen import FeatureMemory
@@ -50,9 +52,16 @@ class Trainer:
         if network.encoder.is_frozen:
             self.predictor.encode = FeatureMemory(network, REMEMBERED_FRAMES)
         self.depth_input = "all" if plan.card.depth_input == "required" else "none"
-        self.names = [frame.name for frame in plan.dataset.split("train")]
+        train, self.val = (
+            plan.dataset.split("train"),
+            spread(plan.dataset.split("val"), MOST_FRAMES),
+        )
+        self.digests = fingerprints(train).digests
+        self.memory = remember(
+            {"trained": [*train, *plan.also_seen], "validated": self.val}, context.inherited
+        )
         self.draws_per_step = self.recipe.accumulate * self.cluster.size
-        self.epoch_steps = len(self.names) / (plan.sources[0].count * self.draws_per_step)
+        self.epoch_steps = len(train) / (plan.samplers[0].count * self.draws_per_step)
         epochs = self.recipe.epochs
         self.steps = math.ceil(epochs * self.epoch_steps) if epochs else self.recipe.steps
         self.step, self.share = 0, 0.0
@@ -111,7 +120,7 @@ class Trainer:
 
     def _batches(self) -> Iterator[Batch]:
         first = self.step * self.draws_per_step + self.cluster.rank
-        streams = (source.stream(first, self.cluster.size) for source in self.plan.sources)
+        streams = (sampler.stream(first, self.cluster.size) for sampler in self.plan.samplers)
         for own, *more in zip(*streams, strict=True):
             yield (
                 {k: torch.cat([own[k], *(part[k] for part in more)]) for k in own} if more else own
@@ -136,23 +145,34 @@ class Trainer:
 
     def _validate(self) -> None:
         began, dataset, (rank, size) = time.monotonic(), self.plan.dataset, self.cluster.shard
-        frames = spread(dataset.split("val"), MOST_FRAMES)[rank::size]
+        frames = self.val[rank::size]
         own = score_frames(self.predictor, dataset, frames, depth_input=self.depth_input)
-        scores = summarise([score for part in self.cluster.gather(own) for score in part])
+        every = [score for part in self.cluster.gather(own) for score in part]
+        scores = summarise(every) | {"images": len(every), "same_recording": dataset.same_recording}
         self._log({f"val/{name}": value for name, value in scores.items()})
         self.cluster.say(
             f"{self.run.path.name}: step {self.step}, validation δ1 {scores['delta1']:.3f}, "
-            f"RMSE {scores['rmse']:.3f}"
+            f"RMSE {scores['rmse']:.3f}, {scored_on(scores)}"
         )
-        if not self.best or scores[CHOSEN_BY] < self.best[CHOSEN_BY]:
+        if self._is_best(scores):
             self.best = {"step": self.step, **scores}
             if self.cluster.leads:
                 card = self._card(scores)
-                save_checkpoint(self.run.path / BEST, self.stepper.ema, card, self.names)
+                save_checkpoint(self.run.path / BEST, self.stepper.ema, card, self.digests)
         self._validation_seconds = time.monotonic() - began
 
+    def _is_best(self, scores: Mapping[str, float]) -> bool:
+        """Near copies reward overfitting, so they choose nothing but to keep a better start."""
+        rival = self.best.get(CHOSEN_BY)
+        if scores["same_recording"] and self.step:
+            start = (row.get(f"val/{CHOSEN_BY}") for row in self.run.history() if not row["step"])
+            rival = next(start, None)
+        return rival is None or scores[CHOSEN_BY] < rival
+
     def _card(self, scores: Mapping[str, float]) -> ModelCard:
-        return self.plan.card.model_copy(update={"step": self.step, "scores": dict(scores)})
+        return self.plan.card.model_copy(
+            update={"step": self.step, "scores": dict(scores), "memory": self.memory}
+        )
 
     def _log(self, values: Mapping[str, float]) -> None:
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
@@ -169,7 +189,7 @@ class Trainer:
             self.run.path / LAST,
             self.stepper.ema,
             self._card({}),
-            self.names,
+            self.digests,
             tensors=self.stepper.state(),
             notes={"progress": progress},
         )
@@ -183,7 +203,7 @@ class Trainer:
 
     def _restore(self) -> None:
         if (self.run.path / BEST).exists():
-            card = read_header(self.run.path / BEST)["card"]
+            card = read_notes(self.run.path / BEST)["card"]
             self.best = {"step": card["step"], **card["scores"]}
         if (self.run.path / LAST).exists():
             header, tensors = read_checkpoint(self.run.path / LAST)

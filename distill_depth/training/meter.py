@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from rich.progress import BarColumn, Progress, TextColumn
 
-from distill_depth.progress import console
+from distill_depth.progress import console, printable
 
 
 class Meter(Progress):
@@ -23,7 +23,7 @@ class Meter(Progress):
             refresh_per_second=2,
             disable=not (shown and console.is_terminal),
         )
-        self._name, self._shown = name, shown
+        self._name, self._shown = (name := printable(name)), shown
         self._bar = self.add_task(name, total=1, status="")
         self._recent: deque[tuple[float, float, int]] = deque(maxlen=60)
         self._next_line = time.monotonic() + 15

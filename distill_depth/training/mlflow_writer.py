@@ -56,13 +56,15 @@ class MlflowRun:
             case {"status": status}:
                 self.client.set_terminated(self.run, status)
 
-    def _experiment(self, artifacts: str | None) -> str:
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "distill-depth")
+    def _experiment(self, artifacts: str | None, name: str = "") -> str:
+        name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME", "distill-depth")
         try:
             return str(self.client.create_experiment(name, artifacts))
         except MlflowException:
             if (existing := self.client.get_experiment_by_name(name)) is None:
                 raise
+            if existing.lifecycle_stage == "deleted":  # its name stays taken
+                return self._experiment(artifacts, f"{name}+")
             return str(existing.experiment_id)
 
 

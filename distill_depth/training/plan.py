@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Unpack
 
@@ -14,15 +14,15 @@ from distill_depth.camera import frame_size, network_size, size_for_aspect
 from distill_depth.card import ModelCard
 from distill_depth.config.schema import ModelConfig, Recipe
 from distill_depth.data.cache.pictures import cache_frames
-from distill_depth.data.frames import DataSet, Frame, spread
+from distill_depth.data.fingerprints import fingerprints
+from distill_depth.data.frames import DataSet, Frame
 from distill_depth.data.survey import Survey, survey
-from distill_depth.data.validation import MOST_FRAMES
 from distill_depth.errors import UserError
 from distill_depth.models.checkpoint import Checkpoint
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import Encoder
 from distill_depth.runs import Record, Run
-from distill_depth.training.batches import DEPTH, IMAGE, Source, Table
+from distill_depth.training.batches import DEPTH, IMAGE, Sampler, Table
 from distill_depth.training.distributed import Cluster
 from distill_depth.training.live import LiveFrames
 from distill_depth.training.seeding import seed_everything
@@ -62,14 +62,16 @@ _MOST_SHRINKING = 1.3
 @dataclass
 class Plan:
     task: Task
-    sources: list[Source]
+    samplers: list[Sampler]
     """Each gives its part of every batch. An epoch is one pass over the first one's frames."""
     card: ModelCard
     dataset: DataSet
-    """Its `val` split is scored, and its `train` names go into the checkpoint."""
+    """Its `val` split is scored."""
     record: Record
     starts_trained: bool = False
     """Then the starting weights are validated too, so that nothing worse is kept as best."""
+    also_seen: Sequence[Frame] = ()
+    """Pictures that it learns from besides the data set's."""
 
 
 class RunContext(NamedTuple):
@@ -80,19 +82,18 @@ class RunContext(NamedTuple):
     clock: Clock
     resume: bool
     facts: Record
+    inherited: dict[str, bytes]
+    """The memories of its teacher and its starting weights."""
 
-    def describe(
-        self, recipe: Recipe, dataset: DataSet, seen: Survey, **facts: Unpack[Record]
-    ) -> Record:
+    def describe(self, recipe: Recipe, dataset: DataSet, **facts: Unpack[Record]) -> Record:
         """The run's record. If the run is being resumed, this checks that it is the same one."""
-        splits = dataset.split("train"), spread(dataset.split("val"), MOST_FRAMES)
         record = Record(
             finished=False,
             steps=0,
             seconds=0.0,
             seed=recipe.seed,
             data=dataset.name,
-            split=names_digest(splits, "" if dataset.live else seen.digest),
+            split=content_digest(dataset.split("train"), dataset.split("val")),
             relative=dataset.relative,
             agreement=False,
             processes=self.cluster.size,
@@ -103,11 +104,11 @@ class RunContext(NamedTuple):
             self.run.check_same(recipe, record)
         return record
 
-    def source(
+    def sampler(
         self, table: Table, recipe: Recipe, card: ModelCard, count: int | None = None
-    ) -> Source:
+    ) -> Sampler:
         count, device = count or recipe.batch_size, self.cluster.device
-        return Source(table, count, card.focal, device, recipe.seed, recipe.workers)
+        return Sampler(table, count, card.focal, device, recipe.seed, recipe.workers)
 
     def pictures(
         self, frames: Sequence[Frame], recipe: Recipe, aspect: float, crop: bool = False
@@ -135,18 +136,22 @@ def plan_supervised(
     frames = dataset.split("train")
     seen = survey(frames)
     network, recipe, card = build_network(recipe, seen, dataset.relative, init)
-    record = context.describe(recipe, dataset, seen)
-    source = context.source(context.pictures(frames, recipe, seen.aspect), recipe, card)
+    record = context.describe(recipe, dataset)
+    sampler = context.sampler(context.pictures(frames, recipe, seen.aspect), recipe, card)
     return Plan(
-        Task(network, recipe, dataset.relative), [source], card, dataset, record, bool(init)
+        Task(network, recipe, dataset.relative), [sampler], card, dataset, record, bool(init)
     )
 
 
-def names_digest(groups: Iterable[Iterable[Frame]], content: str = "") -> str:
-    digest = hashlib.sha256(content.encode())
-    for frames in groups:
-        digest.update(repr([frame.name for frame in frames]).encode())
-    return digest.hexdigest()[:32]
+def content_digest(*sets: Sequence[Frame]) -> str:
+    """Of the frames' pixels, or if they are random, of their names."""
+    described = [
+        [frame.name for frame in frames]
+        if any(frame.live for frame in frames)
+        else fingerprints(frames).digests
+        for frames in sets
+    ]
+    return hashlib.sha256(repr(described).encode()).hexdigest()[:32]
 
 
 def build_network(

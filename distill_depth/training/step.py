@@ -178,4 +178,4 @@ def _optimiser(
             optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         return optimiser
     kind = torch.optim.AdamW if config.name == "adamw" else torch.optim.Adam
-    return kind(settings, betas=(config.momentum, 0.99), fused=True)
+    return kind(settings, betas=(config.momentum, config.beta2), fused=True)

@@ -41,7 +41,9 @@ class Tracker:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             encoding="ascii",
-            start_new_session=True,  # Ctrl-C is for training, which then closes the record.
+            # Ctrl-C is for training, which then closes the record.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._relay = threading.Thread(target=_relay_notes, args=[self._writer], daemon=True)
         self._relay.start()

@@ -1,19 +1,26 @@
-"""A teacher's depth as a data set. A frame's depth file is its own record of being finished."""
+"""A teacher's depth as a data set. A frame's depth file records where it came from."""
 
+import hashlib
+import itertools
 import json
 import os
 import re
-from collections import Counter
+import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from distill_depth.data.frames import DataSet, Frame, Sample
+from distill_depth.data.conventions import say_conventions
+from distill_depth.data.frames import SPLITS, DataSet, Frame, Sample
 from distill_depth.data.layouts.manifest import find_manifest
-from distill_depth.data.opening import open_data
+from distill_depth.data.layouts.names import splits_of
+from distill_depth.data.likeness import agreement, signature
+from distill_depth.data.opening import open_as_stored
 from distill_depth.data.unlabelled import find_unlabelled
 from distill_depth.data.writing import write_lists
 from distill_depth.distill.targets import teach
@@ -21,9 +28,9 @@ from distill_depth.errors import UserError, unknown_name
 from distill_depth.inference.loading import Model, is_export, load
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.depth_files import LARGEST_STORED, encode_png, png_notes, png_scale
-from distill_depth.io.folders import PathLike, list_files
-from distill_depth.io.outputs import write_file
-from distill_depth.io.pictures import write_picture
+from distill_depth.io.folders import PathLike
+from distill_depth.io.outputs import claim_folder, write_file
+from distill_depth.io.pictures import read_picture, write_picture
 from distill_depth.io.threads import in_threads
 from distill_depth.process import place
 from distill_depth.progress import counting, say
@@ -34,10 +41,90 @@ _SETTINGS = "label.json"
 _RELATIVE_SCALE = 60_000
 
 
+def label(
+    teacher: Model,
+    inputs: Any,
+    out: PathLike,
+    *,
+    depth_input: str = "none",
+    depth_scale: float | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Label pictures, videos and folders, or a data set, into the data set `out`.
+
+    With `depth_input="all"` the input is a data set whose holes the teacher fills; measured
+    pixels are kept. A second call continues the first, or adds to it. Under torchrun the processes
+    share the work. Returns the counts of `frames` and of `new` ones, and what `failed`, by frame.
+    """
+    if depth_input not in ("none", "all"):
+        raise unknown_name("depth input", depth_input, ("none", "all"))
+    out = Path(out).expanduser()
+    listed = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    for given in filter(_is_path, listed):
+        inner, outer = sorted((out.resolve(), Path(given).expanduser().resolve()), reverse=True)
+        if inner.is_relative_to(outer):
+            raise UserError(
+                f"One of --out {out} and the input {given} is inside the other. Keep them apart."
+            )
+    rank, processes, local = place()
+    if device is None and processes > 1 and not is_export(teacher):
+        import torch
+
+        device = f"cuda:{local}" if torch.cuda.is_available() else None
+    predictor = load(teacher, device, teaching=True)
+    if depth_input == "all" and predictor.card.depth_input == "never":
+        raise UserError("This teacher takes no depth input, so it cannot complete depth.")
+    if depth_input == "none" and predictor.card.depth_input == "required":
+        raise UserError("This teacher needs measured depth: give --depth-input all and a data set.")
+    source = _open(listed, depth_input == "all", depth_scale)
+    if source.relative and depth_input == "all":
+        raise UserError(f"{source.name} holds relative depth, and a teacher completes only metres.")
+    if predictor.card.relative:
+        say("This teacher is relative: the labels are inverse depth from 0 to 1, not metres.")
+    return LabelFolder(out, predictor, source, depth_input == "all").fill(rank, processes)
+
+
+def _is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and Path(given).expanduser().exists()
+
+
+def _open(listed: Sequence[Any], needs_depth: bool, depth_scale: float | None) -> DataSet:
+    """A data set keeps its splits and cameras. All else is training pictures."""
+
+    def is_data_set(given: Any) -> bool:
+        if _is_path(given):
+            return needs_depth or find_manifest(Path(given).expanduser()) is not None
+        return not isinstance(given, str | os.PathLike) or str(given).startswith("synthetic")
+
+    parts = [given for given in listed if is_data_set(given)]
+    if parts:
+        say_conventions(stored := open_as_stored(parts, depth_scale), SPLITS)
+    if loose := [given for given in listed if not is_data_set(given)]:
+        held_out = (
+            [f for split in ("val", "test") for f in stored.splits.get(split, ())] if parts else []
+        )
+        found = find_unlabelled(loose, held_out)
+        for reason, count in found.dropped.items():
+            say(f"Left out {count} pictures that {reason}.")
+        splits: dict[str, list[Frame]] = defaultdict(list)
+        for split, frame in zip(
+            splits_of([frame.name for frame in found.frames]), found.frames, strict=True
+        ):
+            splits[split].append(frame)
+        parts.append(DataSet(", ".join(map(str, loose)), dict(splits)))
+    return open_as_stored(parts, depth_scale)
+
+
 class _Entry(NamedTuple):
     split: str
     frame: Frame
     stem: str
+
+    @property
+    def origin(self) -> str:
+        """Stands for the input, without naming its path."""
+        own = (*self.frame.files[:1], self.frame.name.rpartition("/")[2].partition("~")[0])
+        return hashlib.sha256(repr(own).encode()).hexdigest()[:32]
 
     @property
     def colour(self) -> str:
@@ -52,9 +139,17 @@ class _Entry(NamedTuple):
 class LabelFolder:
     def __init__(self, path: Path, teacher: Predictor, source: DataSet, complete: bool) -> None:
         self.path, self.teacher, self.source, self.complete = path, teacher, source, complete
-        self._entries = list(_entries(source))
         self._failed: dict[str, str] = {}
-        self._claim()
+        settings = claim_folder(
+            path, _SETTINGS, {"teacher": teacher.identity, "depth input": complete}
+        )
+        self._entries = list(self._name_frames())
+        if "depth_scale" not in settings:
+            settings["depth_scale"] = (
+                _RELATIVE_SCALE if teacher.card.relative else png_scale(self._farthest())
+            )
+            write_file(path / _SETTINGS, json.dumps(settings))
+        self.scale: float = settings["depth_scale"]
 
     def fill(self, rank: int = 0, processes: int = 1) -> dict[str, Any]:
         """Label this process's share. The first then takes what is left, and writes the lists."""
@@ -75,29 +170,40 @@ class LabelFolder:
         new, too_far = len(beyond), sum(beyond)
         if too_far:
             say(f"In {too_far} frames, depth past {LARGEST_STORED / self.scale:g} m became holes.")
-        if rank == 0:
-            self._write_lists()
         frames = len(self._entries) - len(self._failed)
+        if rank == 0:
+            frames = self._write_lists()
         return {"out": self.path, "frames": frames, "new": new, "failed": self._failed}
 
-    def _claim(self) -> None:
-        """Take an empty folder, or one that the same teacher began."""
-        wanted = {"teacher": self.teacher.identity, "depth input": self.complete}
-        # A hidden scratch file is all that an early crash leaves.
-        in_use = self.path.exists() and list_files(self.path)
-        if (file := self.path / _SETTINGS).is_file():
-            settings = json.loads(file.read_text())
-            for key, value in wanted.items():
-                if settings[key] != value:
-                    raise UserError(
-                        f"{self.path} was labelled with another {key}. Choose a new --out."
-                    )
-            self.scale: float = settings["depth_scale"]
-            return
-        if in_use:
-            raise UserError(f"{self.path} is not empty, and `label` did not write it.")
-        self.scale = _RELATIVE_SCALE if self.teacher.card.relative else png_scale(self._farthest())
-        write_file(file, json.dumps({**wanted, "depth_scale": self.scale}))
+    def _name_frames(self) -> Iterator[_Entry]:
+        """Each frame with a name that stays inside the folder, and that no other picture has."""
+        taken: set[str] = set()
+        attempts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+        for split, frames in self.source.splits.items():
+            for frame in frames:
+                parts = frame.name.removeprefix("rgb/").strip("/").split("/")
+                stem = "/".join(re.sub(r"^\W|[^\w.-]", "_", part) or "_" for part in parts)
+                for repeat in attempts[stem.casefold()]:
+                    entry = _Entry(split, frame, stem if repeat == 1 else f"{stem}~{repeat}")
+                    if entry.stem.casefold() not in taken and self._is_free(entry):
+                        break
+                taken.add(entry.stem.casefold())
+                yield entry
+
+    def _is_free(self, entry: _Entry) -> bool:
+        depth, colour = self.path / entry.depth, self.path / entry.colour
+        if not os.path.lexists(depth):
+            return not os.path.lexists(colour)
+        notes = png_notes(depth)
+        if notes.get("origin") == entry.origin or "source" not in notes or not colour.exists():
+            return notes.get("origin") == entry.origin
+        # The input may have been moved since, so the picture itself decides.
+        with suppress(UserError):
+            own, stored = (
+                signature(rgb)[None] for rgb in (entry.frame.read().rgb, read_picture(colour))
+            )
+            return bool(agreement(own, stored)[0].item() > 0.95)
+        return False
 
     def _farthest(self) -> float:
         """The range that the PNGs must reach, with room for longer lenses."""
@@ -135,21 +241,24 @@ class LabelFolder:
         """Returns whether any depth was too far to store."""
         rgb, depth, focal = sample
         assert depth is not None
+        notes = {
+            "source": entry.frame.key,
+            "origin": entry.origin,
+            "fx": f"{focal * rgb.shape[1]:.4f}" if focal else "",
+        }
+        # The depth file claims the name, and the picture's presence says that both are whole.
+        (self.path / entry.colour).unlink(missing_ok=True)
+        write_file(self.path / entry.depth, encode_png(depth, self.scale, **notes))
         write_picture(self.path / entry.colour, rgb)
-        fx = f"{focal * rgb.shape[1]:.4f}" if focal else ""
-        write_file(
-            self.path / entry.depth, encode_png(depth, self.scale, source=entry.frame.key, fx=fx)
-        )
         return bool(depth.max() * self.scale > LARGEST_STORED)
 
-    def _write_lists(self) -> None:
-        rows: dict[str, list[tuple[str, ...]]] = {}
-        scenes: dict[str, int] = {}
+    def _write_lists(self) -> int:
+        rows: dict[str, list[tuple[str, ...]]] = defaultdict(list)
         for entry in self._entries:
             if entry.frame.name not in self._failed:
                 fx, scene = png_notes(self.path / entry.depth)["fx"], entry.frame.scene
-                number = f"scene{scenes.setdefault(scene, len(scenes))}" if scene else ""
-                rows.setdefault(entry.split, []).append((entry.colour, entry.depth, fx, number))
+                unnamed = f"scene-{zlib.crc32(os.fsencode(scene)):08x}" if scene else ""
+                rows[entry.split].append((entry.colour, entry.depth, fx, unnamed))
         if not rows:
             raise UserError(f"No frame of {self.source.name} could be labelled.")
         relative = self.teacher.card.relative
@@ -158,76 +267,4 @@ class LabelFolder:
             "relative": relative,
             "protocol": not relative and self.source.protocol,
         }
-        write_lists(self.path, rows, depth_scale=self.scale, **facts)
-
-
-def _entries(source: DataSet) -> Iterator[_Entry]:
-    """Each frame with a file name of its own that stays inside the folder."""
-    seen: Counter[str] = Counter()
-    for split, frames in source.splits.items():
-        for frame in frames:
-            parts = frame.name.removeprefix("rgb/").strip("/").split("/")
-            stem = "/".join(re.sub(r"^\W|[^\w.-]", "_", part) or "_" for part in parts)
-            seen[stem.casefold()] += 1
-            repeat = seen[stem.casefold()]
-            yield _Entry(split, frame, stem if repeat == 1 else f"{stem}~{repeat}")
-
-
-def label(
-    teacher: Model,
-    inputs: Any,
-    out: PathLike,
-    *,
-    depth_input: str = "none",
-    device: str | None = None,
-) -> dict[str, Any]:
-    """Label pictures, videos and folders, or a data set, into the data set `out`.
-
-    With `depth_input="all"` the input is a data set whose holes the teacher fills; measured
-    pixels are kept. A second call continues the first. Under torchrun the processes share the
-    work. Returns the counts of `frames` and of `new` ones, and what `failed`, by frame.
-    """
-    if depth_input not in ("none", "all"):
-        raise unknown_name("depth input", depth_input, ("none", "all"))
-    out = Path(out).expanduser()
-    listed = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-    for given in listed:
-        if _is_path(given) and out.resolve().is_relative_to(Path(given).expanduser().resolve()):
-            raise UserError(f"--out {out} is inside the input {given}. Choose a folder beside it.")
-    rank, processes, local = place()
-    if device is None and processes > 1 and not is_export(teacher):
-        import torch
-
-        device = f"cuda:{local}" if torch.cuda.is_available() else None
-    predictor = load(teacher, device, teaching=True)
-    if depth_input == "all" and predictor.card.depth_input == "never":
-        raise UserError("This teacher takes no depth input, so it cannot complete depth.")
-    if depth_input == "none" and predictor.card.depth_input == "required":
-        raise UserError("This teacher needs measured depth: give --depth-input all and a data set.")
-    source = _open(listed, depth_input)
-    if source.relative and depth_input == "all":
-        raise UserError(f"{source.name} holds relative depth, and a teacher completes only metres.")
-    if predictor.card.relative:
-        say("This teacher is relative: the labels are inverse depth from 0 to 1, not metres.")
-    return LabelFolder(out, predictor, source, depth_input == "all").fill(rank, processes)
-
-
-def _is_path(given: object) -> bool:
-    return isinstance(given, str | os.PathLike) and Path(given).expanduser().exists()
-
-
-def _open(listed: Sequence[Any], depth_input: str) -> DataSet:
-    """A data set keeps its splits and cameras. Anything else is one heap of training pictures."""
-
-    def is_data_set(given: Any) -> bool:
-        if _is_path(given):
-            return find_manifest(Path(given).expanduser()) is not None
-        return not isinstance(given, str | os.PathLike) or str(given).startswith("synthetic")
-
-    if depth_input == "all" or all(map(is_data_set, listed)):
-        return open_data(listed)
-    found = find_unlabelled(listed)
-    for reason, count in found.dropped.items():
-        if count:
-            say(f"Left out {count} pictures that {reason}.")
-    return DataSet(", ".join(map(str, listed)), {"train": found.frames})
+        return write_lists(self.path, rows, depth_scale=self.scale, **facts)

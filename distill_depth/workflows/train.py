@@ -7,9 +7,9 @@ from typing import Any, TypedDict, Unpack
 
 from distill_depth.config.recipes import Overrides, RecipeSource, load_recipe
 from distill_depth.config.schema import BUDGETS, Recipe
-from distill_depth.data.checks.preflight import preflight
-from distill_depth.data.frames import DataSet
-from distill_depth.data.opening import NoPairs, open_data
+from distill_depth.data.checks.preflight import check_readable, preflight
+from distill_depth.data.frames import GAP, DataSet
+from distill_depth.data.opening import NoPairs, open_as_stored, split_for_training
 from distill_depth.data.unlabelled import find_unlabelled
 from distill_depth.distill.adapt import plan_camera_adaptation, plan_code_adaptation
 from distill_depth.distill.student import plan_student
@@ -27,6 +27,7 @@ from distill_depth.training.launch import launch
 from distill_depth.training.plan import Clock, RunContext, plan_supervised
 from distill_depth.training.seeding import own_generators
 from distill_depth.training.task import check_terms
+from distill_depth.workflows.migration import resume_as_begun
 
 # A control takes a little less time than its student, so this leaves it enough.
 _STUDENT_TIME_SHARE = 0.48
@@ -56,7 +57,8 @@ class Options(TypedDict, total=False):
 def train_teacher(data: Any, out: PathLike, **options: Unpack[Options]) -> Run:
     """Train a teacher on RGB-D frames, by default one for dense, sparse or no depth."""
     context, recipe, init = _begin(out, "teacher", options)
-    return launch(context, "teacher", plan_teacher, recipe, _open(data, options), init)
+    context, dataset = _open(context, data, options)
+    return launch(context, "teacher", plan_teacher, recipe, dataset, init)
 
 
 @own_generators()
@@ -85,14 +87,14 @@ def train_student(
             else "Give --data, or a --teacher and --unlabelled pictures."
         )
     context, recipe, init = _begin(out, "small", options, with_hints=True)
+    context, measured = (context, None) if data is None else _open(context, data, options)
     if teacher is None:
-        return launch(context, "plain", plan_supervised, recipe, _open(data, options), init)
+        return launch(context, "plain", plan_supervised, recipe, measured, init)
     place = context.run.path.resolve()
     control = context._replace(run=Run(place.with_name(f"{place.name}-control")), clock=Clock(None))
     if with_control:
         control.run.check_free(context.resume)
     context, loaded = _with_teacher(context, teacher)
-    measured = None if data is None else _open(data, options)
     share = _STUDENT_TIME_SHARE if with_control else 1
     run = launch(
         context, "student", plan_student, recipe, measured, init, loaded, paths, share=share
@@ -125,21 +127,24 @@ def adapt(
         raise UserError("adapt starts from --teacher, so it takes no --init.")
     context, recipe, _ = _begin(out, "adapt" if new_images is None else "adapt-camera", options)
     context, loaded = _with_teacher(context, teacher)
-    if new_images is None:
-        return launch(
-            context, "adapted", plan_code_adaptation, recipe, _open(data, options), loaded
-        )
+    views: Any
     try:
-        views: Any = _open(data, options)
+        context, views = _open(context, data, options)
     except NoPairs:
+        if new_images is None:
+            raise
         views = find_unlabelled([Path(data)]).frames
+    if new_images is None:
+        return launch(context, "adapted", plan_code_adaptation, recipe, views, loaded)
     return launch(context, "adapted", plan_camera_adaptation, recipe, views, loaded, new_images)
 
 
 def _with_teacher(context: RunContext, model: Model) -> tuple[RunContext, Predictor]:
     teacher = load(model, str(context.cluster.device), teaching=True)
     facts = context.facts | {"teacher": teacher.name, "teacher_digest": teacher.identity}
-    return context._replace(facts=facts), teacher
+    return context._replace(
+        facts=facts, inherited=context.inherited | {"teacher": teacher.card.memory}
+    ), teacher
 
 
 def _begin(
@@ -173,14 +178,34 @@ def _begin(
         else Record()
     )
     return (
-        RunContext(run, cluster, Clock(recipe.minutes, clock_started), resume, facts),
+        RunContext(
+            run,
+            cluster,
+            Clock(recipe.minutes, clock_started),
+            resume,
+            facts,
+            {"init": init.card.memory} if init else {},
+        ),
         recipe,
         init,
     )
 
 
-def _open(data: Any, options: Options) -> DataSet:
-    dataset = open_data(data, options.get("depth_scale"))
-    PROTOCOLS[protocol_name(dataset)]  # a misspelt one must not wait for the first validation
-    preflight(dataset)
-    return dataset
+def _open(context: RunContext, data: Any, options: Options) -> tuple[RunContext, DataSet]:
+    stored = open_as_stored(data, options.get("depth_scale"))
+    PROTOCOLS[protocol_name(stored)]  # a misspelt one must not wait for the first validation
+    preflight(stored)
+    context, dataset = resume_as_begun(context, stored) or (context, split_for_training(stored))
+    if not dataset.splits.get("val"):
+        raise UserError(f"{dataset.name} has one frame. Training and validation need one each.")
+    check_readable(dataset.split("val"))
+    if gap := len(dataset.splits.get(GAP, ())):
+        context.cluster.say(
+            f"{gap} frames are set aside, so that validation is on no copy of a training frame."
+        )
+    if dataset.same_recording:
+        context.cluster.say(
+            "Validation frames come from the training recording, so their score flatters and "
+            "chooses no weights. Score on another recording, as `test`."
+        )
+    return context, dataset

@@ -56,7 +56,7 @@ def main(name, file):
             write_picture(folder / "in/a.png", rgb)
             dd.label(teacher, folder / "in", folder / "out")
             labelled = dd.open_data(folder / "out").split("train")[0].read().depth
-            context = RunContext(dd.Run(folder), Cluster(), Clock(None), False, {})
+            context = RunContext(dd.Run(folder), Cluster(), Clock(None), False, {}, {})
             recipe = dd.load_recipe("small", ["distil.hints.representation=null"])
             labeller = Labeller(
                 context, teacher, recipe, dd.ModelCard(size=(168, 224), aspect=aspect)

@@ -7,11 +7,12 @@ import pytest
 from data_scene import METRES, RGB, cut_short, put, put_rooms, zoomed_out
 from typer.testing import CliRunner
 
+import distill_depth as dd
 from distill_depth.cli.data import app
 from distill_depth.data.checks.full import check_data
 from distill_depth.data.checks.preflight import preflight
 from distill_depth.data.checks.registration import judge, placement_scores
-from distill_depth.data.opening import open_data
+from distill_depth.data.opening import open_as_stored, open_data
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.errors import UserError
 from distill_depth.io.pictures import read_picture
@@ -65,7 +66,7 @@ def test_training_stops_on_mirrored_depth_unless_the_user_vouches(tmp_path):
     with pytest.raises(UserError, match="not registered to colour: it looks mirrored"):
         preflight(open_data(["synthetic:30", tmp_path], 1000))
     put(tmp_path / "dataset.yaml", "registered: true")
-    preflight(open_data(tmp_path, 1000))
+    preflight(open_as_stored(tmp_path, 1000))
 
 
 @pytest.mark.parametrize(
@@ -92,17 +93,17 @@ def test_validation_in_other_units_than_training_is_refused(tmp_path):
     put_rooms(tmp_path / "train", 5)
     put_rooms(tmp_path / "val", 1, change=lambda depth: depth / 1000)
     with pytest.raises(UserError, match="unit mistake"):
-        preflight(open_data(tmp_path, 1000))
+        preflight(open_as_stored(tmp_path, 1000))
 
 
 def test_bad_validation_frames_stop_training_and_bad_test_frames_do_not(tmp_path):
     for split, count in (("train", 2), ("val", 40), ("test", 1)):
         put_rooms(tmp_path / split, count)
     cut_short(tmp_path / "test/rgb/0.png")
-    preflight(open_data(tmp_path, 1000))
+    preflight(open_as_stored(tmp_path, 1000))
     cut_short(tmp_path / "val/rgb/3.png")
     with pytest.raises(UserError, match=r"3\.png.*truncated"):
-        preflight(open_data(tmp_path, 1000))
+        dd.train_student(tmp_path, tmp_path / "run", depth_scale=1000, recipe="micro")
 
 
 def test_an_empty_or_missing_data_set_is_named(tmp_path):
@@ -111,7 +112,7 @@ def test_an_empty_or_missing_data_set_is_named(tmp_path):
     with pytest.raises(UserError, match="gone does not exist"):
         open_data(tmp_path / "gone")
     with pytest.raises(UserError, match="one frame"):
-        preflight(open_data(put_rooms(tmp_path, 1), 1000))
+        dd.train_student(put_rooms(tmp_path, 1), tmp_path / "run", depth_scale=1000, recipe="micro")
 
 
 def test_figures_are_over_all_valid_pixels(tmp_path):

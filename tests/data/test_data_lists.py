@@ -65,10 +65,10 @@ def test_named_columns_and_absolute_paths(root):
         ("", "is empty"),
         ("rgb,depth\n", "is empty"),
         (rows("{} {}") + "rgb/b.JPG\n", "line 3: rgb/b.JPG has no depth"),
-        (rows("{} {}") + "rgb/b.JPG my depth/b.exr\n", "line 3: expected a colour file"),
+        (rows("{} {}") + "rgb/b.JPG my depth/b.dat\n", "line 3: expected a colour file"),
         (rows("{} {}") + "oops\n", "line 3: expected files"),
         (rows("{} {} 0.8"), "line 1: the focal length must be in pixels"),
-        ("rgb;depth;split\n" + rows("{};{};dev"), "line 2: the split must be"),
+        ("rgb;depth;split\n" + rows("{};{};spare"), "line 2: the split must be"),
     ],
 )
 def test_a_bad_list_names_its_line(root, text, message):
@@ -111,7 +111,7 @@ def test_a_manifest_saved_on_windows(root):
         ("depth_scale: 0", "depth_scale is '0'"),
         ("depth_scale: 1\ndepth_scale: 2", "depth_scale.* twice"),
         ("min_depth: 5\nmax_depth: 2", "min_depth must be below"),
-        ("intrinsics: [1, 2]", "intrinsics"),
+        ("intrinsics: [1, 2]", "Intrinsics are"),
         ("train: gone.txt", "gone.txt, which does not exist"),
         ("train: [a\nval: b", "not valid YAML.*line 2"),
         ("", "must hold lines"),

@@ -7,7 +7,7 @@ from data_scene import cut_short, put
 from distill_depth.data.nyu import kinect
 from distill_depth.data.nyu.hole_filling import fill_holes
 from distill_depth.data.nyu.prepare import prepare_data
-from distill_depth.data.opening import open_data
+from distill_depth.data.opening import open_as_stored, open_data
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.errors import UserError
 
@@ -65,14 +65,14 @@ def test_preparing_samples_splits_skips_and_continues(tmp_path):
     result = prepare_data(raw, out, **options)
     assert result["splits"] == {"train": 3, "val": 1, "test": 1}
     assert ["d-1001.100000-3.pgm" in fault for fault in result["faulty"]] == [True]
-    rgb, depth, focal = open_data(out).split("train")[1].read()
+    rgb, depth, focal = open_as_stored(out).split("train")[1].read()
     assert (rgb[240, 320, 0], depth[300, 320], depth[228, 312]) == pytest.approx((60, 1.825, 0))
     assert focal == pytest.approx(518.858 / 640)
 
     (out / "depth/hall_0002/1000.000000-0.png").unlink()
     assert prepare_data(raw, out, **options)["already_done"] == 4
     assert open_data(out).split("val")[0].read().depth.any()
-    with pytest.raises(UserError, match="was prepared with holes kept"):
+    with pytest.raises(UserError, match="another choice of --fill"):
         prepare_data(raw, out)
     with pytest.raises(UserError, match="already holds other files"):
         prepare_data(raw, tmp_path)

@@ -12,7 +12,7 @@ from distill_depth.data.cache.pictures import fit_sample
 from distill_depth.data.frames import Sample, groups
 from distill_depth.data.opening import open_as_stored, open_data
 from distill_depth.data.synthetic.rooms import FOCAL, RoomFrame, render_room
-from distill_depth.data.validation import carve_validation
+from distill_depth.data.validation import held_out_groups
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import read_depth
 from distill_depth.io.pictures import find_pictures, read_header, read_picture
@@ -121,9 +121,9 @@ def test_sparse_points_survive_shrinking_in_their_own_cells():
 @pytest.mark.parametrize("count", [2, 3, 20, 795, 50_000])
 def test_validation_is_a_few_blocks(count):
     frames = [RoomFrame(str(at), None, at) for at in range(count)]
-    train, val = carve_validation(frames)
+    train, val = held_out_groups(frames)
     assert train and not set(train) & set(val)
-    assert len(val) == pytest.approx(min(max(count / 10, 1), 500), rel=0.15)
+    assert len(val) == pytest.approx(min(max(count / 10, 1), 480), rel=0.15)
     blocks = 1 + np.count_nonzero(np.diff([frame.seed for frame in val]) > 1)
     assert blocks <= 8 and (count < 100 or blocks >= 4)
 
@@ -134,7 +134,7 @@ def test_validation_is_whole_scenes(seed):
     frames = [
         RoomFrame(f"{s}/{at}", str(s), 0) for s, size in enumerate(sizes) for at in range(size)
     ]
-    train, val = carve_validation(frames)
+    train, val = held_out_groups(frames)
     assert not {frame.scene for frame in train} & {frame.scene for frame in val}
     assert val and len(train) >= len(frames) / 2 and len(train) + len(val) == len(frames)
     assert len(set(groups(frames))) == len(sizes)

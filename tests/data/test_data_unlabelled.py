@@ -28,18 +28,17 @@ def test_copies_of_held_out_frames_are_dropped_and_counted(tmp_path):
     put(tmp_path / "depth/0.png", MILLIMETRES)
     cut_short(put(tmp_path / "broken.jpg", PICTURES[0]))
     put(tmp_path / "broken.mp4", "not a video")
-    frames, dropped = find_unlabelled([tmp_path, tmp_path / "new"], held_out)
+    frames, dropped, _ = find_unlabelled([tmp_path, tmp_path / "new"], held_out)
     assert [frame.name for frame in frames] == [f"new/{number}" for number in range(30)]
     assert dropped == {unlabelled.HELD_OUT: 3, unlabelled.UNREADABLE: 2, unlabelled.DEPTH_MAP: 1}
 
 
-def test_video_gives_a_frame_a_second_without_repeats(tmp_path, monkeypatch):
+def test_video_gives_each_new_view_once(tmp_path, monkeypatch):
     shown = [PICTURES[0], PICTURES[0], PICTURES[1], PICTURES[0] * 0, PICTURES[0], PICTURES[2]]
     path = put_video(tmp_path / "clip.mp4", shown)
-    frames, dropped = find_unlabelled([path])
+    frames, dropped, _ = find_unlabelled([path])
     assert [frame.name for frame in frames] == ["clip/000000", "clip/000002", "clip/000005"]
-    assert dropped == {unlabelled.REPEATED: 3}
-    monkeypatch.setattr(video, "_open", None)
+    assert dropped == {unlabelled.REPEATED: 6 * 5 - 3}
     monkeypatch.setattr(unlabelled.VideoFrame, "read", None)
     assert find_unlabelled([path]).frames == frames  # the second run decodes nothing
 
@@ -60,7 +59,7 @@ def test_names_are_unique_across_sources(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.jpg", "not a picture"), ("a.mp4", "Cannot read the video"), ("a.heic", "no pictures")],
+    [("a.jpg", "not a picture"), ("a.mp4", "Cannot read the video"), ("a.dng", "no pictures")],
 )
 def test_a_bad_file_that_was_named_is_an_error(name, message, tmp_path):
     with pytest.raises(UserError, match=message):

@@ -8,8 +8,8 @@ import numpy as np
 from fakes import ByPicture
 
 from distill_depth.card import ModelCard
-from distill_depth.config.yaml_files import format_yaml
 from distill_depth.data.frames import DataSet, Frame, Sample
+from distill_depth.io.yaml_files import format_yaml
 
 
 @dataclass(frozen=True)

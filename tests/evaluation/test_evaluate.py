@@ -114,11 +114,11 @@ def test_each_of_several_data_sets_keeps_its_protocol():
     assert (result["protocol"], result["images"], result["rmse"]) == ("nyu + full", 3, 6)
 
 
-def test_default_split_is_val_without_a_test_split_and_all_is_everything():
+def test_data_with_no_held_out_split_is_scored_whole():
     data = fixed_data(*[WALL] * 20)
     data.splits = {"train": data.splits["test"]}
-    assert dd.evaluate(Answers(2), data)["split"] == "val"
-    assert dd.evaluate(Answers(2), data, split="all")["images"] == 20
+    assert dd.evaluate(Answers(2), data)["images"] == 20
+    assert dd.evaluate(Answers(2), data, split="val")["images"] == 2
 
 
 def test_depth_scale_is_asked_for_and_a_wrong_one_is_refused(data):
@@ -144,7 +144,7 @@ def test_csv_has_a_row_a_picture_and_names_stay_text(tmp_path):
 
 def test_csv_never_replaces_another_kind_of_file(tmp_path):
     (frames := tmp_path / "test.csv").write_text("a.jpg,a.png\n")
-    with pytest.raises(dd.UserError, match="not a table of scores"):
+    with pytest.raises(dd.UserError, match="did not write it"):
         dd.evaluate(Answers(2), fixed_data(WALL), csv=frames)
     assert frames.read_text() == "a.jpg,a.png\n"
 

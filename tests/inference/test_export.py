@@ -77,13 +77,13 @@ def test_a_wrong_export_is_not_kept(tmp_path):
         def forward(self, image):
             return super().forward(image) * (1.01 if torch.compiler.is_exporting() else 1)
 
-    (file := tmp_path / "model.onnx").write_text("earlier")
+    (file := tmp_path / "model.onnx").write_text("earlier, by distill-depth")
     predictor = NetworkPredictor(
         TwoFaced(dd.load_recipe("micro").model), ModelCard(size=(32, 32)), "cpu"
     )
     with pytest.raises(dd.UserError, match=r"differs from torch by 1\.00%"):
         dd.export(predictor, file, size=(32, 32))
-    assert list(tmp_path.iterdir()) == [file] and file.read_text() == "earlier"
+    assert list(tmp_path.iterdir()) == [file] and file.read_text() == "earlier, by distill-depth"
 
 
 @pytest.mark.parametrize(

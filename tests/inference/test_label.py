@@ -55,7 +55,11 @@ def test_processes_share_the_frames(painted, photos, tmp_path, monkeypatch):
 def test_other_peoples_folders_are_left_alone(painted, photos, save_red, tmp_path):
     dd.label(painted(), photos, tmp_path / "out")
     save_red(tmp_path / "own/rgb/0.png", 1)
-    for out, cause in ("out", "another teacher"), ("own", "not empty"), ("photos/in", "inside"):
+    for out, cause in (
+        ("out", "another teacher"),
+        ("own", "holds other files"),
+        ("photos/in", "inside"),
+    ):
         with pytest.raises(dd.UserError, match=cause):
             dd.label(painted(per_metre=10), photos, tmp_path / out)
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import distill_depth as dd
-from distill_depth.camera import Intrinsics
+from distill_depth.camera import Camera
 from distill_depth.evaluation.scoring import ReadFrame
 from distill_depth.inference.backends.stored import StoredPredictions
 from distill_depth.io.point_cloud import flying_pixels, point_cloud
@@ -158,7 +158,7 @@ def test_pixels_between_an_object_and_its_background_go(width):
     coarse[10:20, 10:25] = 2
     depth = cv2.resize(coarse, (width, width * 3 // 4))
     rgb = np.zeros((*depth.shape, 3), np.uint8)
-    z = point_cloud(rgb, depth, Intrinsics(0.8 * width, 0.8 * width, 0, 0))["z"]
+    z = point_cloud(rgb, depth, Camera(0.8 * width).at(depth.shape))["z"]
     assert ((depth > 2.2) & (depth < 3.8)).mean() > 0.02
     assert not ((z > 2.2) & (z < 3.8)).any() and (z == 2).mean() > 0.08
 
@@ -232,4 +232,6 @@ def test_decoding_stays_only_a_little_ahead():
 
 
 def answer(folder, name):
-    return next(folder.over([(ReadFrame(name, None), None)]))[1]["depth"]
+    return next(folder.over([(ReadFrame(name, None), dd.Sample(np.zeros((48, 64, 3))))]))[1][
+        "depth"
+    ]

@@ -5,11 +5,13 @@ import pytest
 import safetensors.torch
 import torch
 
+import distill_depth as dd
 from distill_depth import UserError
 from distill_depth.models.checkpoint import (
     FORMAT_VERSION,
     load_checkpoint,
     read_checkpoint,
+    read_notes,
     save_checkpoint,
 )
 
@@ -103,3 +105,40 @@ def test_a_part_that_is_not_registered_here_is_named(checkpoint, path):
     rewrite(checkpoint, path, lambda header, _: header["model"].update(decoder="homemade"))
     with pytest.raises(UserError, match="decoder 'homemade'"):
         load_checkpoint(path)
+
+
+def with_header(source, target, part, changes):
+    header = read_notes(source)
+    (header[part] if part else header).update(changes)
+    safetensors.torch.save_file(
+        safetensors.torch.load_file(source), target, {"distill_depth": json.dumps(header)}
+    )
+    return target
+
+
+@pytest.mark.parametrize(
+    ("part", "changes"),
+    [
+        ("model", {"widths": [10**6] * 4}),
+        ("model", {"decoder_options": {"attention": 10**7}}),
+        ("model", {"encoder": "hf-hub:someone/resnet18"}),
+        ("card", {"size": [60000, 60000]}),
+        ("card", {"size": [0, 0]}),
+        (None, {"format": "1"}),
+    ],
+)
+def test_a_header_that_its_tensors_do_not_bear_out_builds_nothing(
+    checkpoint, tmp_path, part, changes
+):
+    with pytest.raises(dd.UserError, match=r"foreign\.safetensors"):
+        dd.load(with_header(checkpoint, tmp_path / "foreign.safetensors", part, changes))
+
+
+def test_a_checkpoint_names_and_opens_no_other_file(tmp_path):
+    network = dd.DepthNetwork(dd.ModelConfig(encoder="test_resnet", widths=[4]))
+    options = {"encoder_options": {"checkpoint_path": str(tmp_path / "private.pth")}}
+    network.config = network.config.but(**options)
+    dd.save_checkpoint(own := tmp_path / "own.safetensors", network, dd.ModelCard(size=(32, 32)))
+    assert b"private" not in own.read_bytes()
+    # That file does not exist, so any attempt on it would fail.
+    assert dd.load(with_header(own, tmp_path / "foreign.safetensors", "model", options))

@@ -1,4 +1,5 @@
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -74,13 +75,9 @@ def test_moreras_models_train_and_the_baseline_is_the_students_control(
 def test_it_continues_where_it_stopped_and_refuses_other_settings(rooms, tmp_path, monkeypatch):
     first = dd.reproduce("shaffer-lassen", rooms, tmp_path, rows=["attention"], **DECODERS)
     assert list(lines(first)) == ["attention"]
-    scored, evaluate = [], paper_runs.evaluate
+    scored, load = [], paper_runs.load
     monkeypatch.setattr(
-        paper_runs,
-        "evaluate",
-        lambda run, *rest, **options: (
-            scored.append(Path(run).name) or evaluate(run, *rest, **options)
-        ),
+        paper_runs, "load", lambda run, _: scored.append(Path(run).name) or load(run)
     )
     second = dd.reproduce("shaffer-lassen", rooms, tmp_path, **DECODERS)
     assert scored == ["transposed-seed0"]
@@ -96,7 +93,18 @@ def test_it_continues_where_it_stopped_and_refuses_other_settings(rooms, tmp_pat
 def test_seeds_are_averaged(rooms, tmp_path):
     options = DECODERS | {"rows": ["attention"], "seeds": [3, 4]}
     line = lines(dd.reproduce("shaffer-lassen", rooms, tmp_path, **options))["attention"]
-    a, b = (dd.evaluate(run, rooms, protocol="shaffer-lassen")["rmse"] for run in line["runs"])
+
+    def pooled(run):
+        """As the thesis has it: one root over the pixels of up to eight pictures."""
+        halves = (DataSet("one", {"test": [frame]}) for frame in rooms.split("test"))
+        return (
+            math.hypot(
+                *(dd.evaluate(run, one, protocol="shaffer-lassen")["rmse"] for one in halves)
+            )
+            / 2**0.5
+        )
+
+    a, b = map(pooled, line["runs"])
     assert a != b
     assert (line["ours"]["rmse"], line["range"]["rmse"]) == pytest.approx(((a + b) / 2, abs(a - b)))
 

@@ -56,7 +56,9 @@ def test_every_imported_library_is_a_stated_dependency():
     owners = packages_distributions()
     libraries = imported - sys.stdlib_module_names - {"distill_depth"}
     assert "torch" in libraries
-    assert {name for name in libraries if not stated & set(map(canonical, owners[name]))} == set()
+    assert {
+        name for name in libraries if not stated & set(map(canonical, owners.get(name, [name])))
+    } == set()
 
 
 def test_a_hugging_face_model_without_its_extra_names_the_extra(monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ import torch
 
 from distill_depth.config.schema import AugmentConfig, ThinningConfig
 from distill_depth.training import augment
-from distill_depth.training.batches import DEPTH, IMAGE, Kind, Map, Source, Table, to_batch
+from distill_depth.training.batches import DEPTH, IMAGE, Kind, Map, Sampler, Table, to_batch
 
 EMBEDDING = Map("embedding", Kind.FEATURE)
 STILL = AugmentConfig(zoom=(1, 1), flip=0, roll=0)
@@ -117,7 +117,7 @@ def test_warping_follows_a_maps_kind():
 def test_each_epoch_draws_every_row_once():
     number = Map("number", Kind.FEATURE)
     table = Table([number], np.arange(10), lambda at: {"number": at.reshape(-1, 1, 1)})
-    batches = itertools.islice(Source(table, 4, None, torch.device("cpu"), 0).stream(), 5)
+    batches = itertools.islice(Sampler(table, 4, None, torch.device("cpu"), 0).stream(), 5)
     drawn = torch.cat([batch[number].flatten() for batch in batches]).tolist()
     assert sorted(drawn[:10]) == sorted(drawn[10:]) == list(range(10))
     assert drawn[:10] != drawn[10:]

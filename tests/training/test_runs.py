@@ -30,7 +30,7 @@ def test_a_run_folder_is_complete_and_its_best_score_is_what_evaluate_gives(
         *("best.safetensors", "last.safetensors", "config.yaml", "run.json"),
         *("metrics.jsonl", "curves.png", "sheet.jpg"),
     }
-    assert load_checkpoint(teacher).frames == [f"rgb/{number:03d}" for number in range(16)]
+    assert len(set(load_checkpoint(teacher).frames)) == 16 and teacher.best["images"] == 5
     scores = dd.evaluate(teacher, data=rooms, split="val")
     dd.predict(teacher, [rooms / "rgb"], out=tmp_path)
     from_files = dd.evaluate(predictions=tmp_path, data=rooms, split="val")

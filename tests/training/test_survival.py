@@ -20,7 +20,7 @@ from training_helpers import quick, same_weights
 import distill_depth as dd
 from distill_depth.losses import LOSSES
 from distill_depth.losses.depth import log_rmse
-from distill_depth.models.checkpoint import load_checkpoint, read_header
+from distill_depth.models.checkpoint import load_checkpoint, read_notes
 from distill_depth.runs import Run
 from distill_depth.training import loop, plan
 from distill_depth.training.step import Stepper
@@ -75,7 +75,7 @@ def test_ten_kills_change_no_bit(kind, rooms, teacher, plain_photos, tmp_path):
         process.join()
         assert process.exitcode == -signal.SIGKILL
         if (broken / "last.safetensors").exists():
-            resumed_from.add(read_header(broken / "last.safetensors")["card"]["step"])
+            resumed_from.add(read_notes(broken / "last.safetensors")["card"]["step"])
     start(*inputs, broken, tmp_path / "cache").join()
     assert len(resumed_from) >= 5
     for name in ("last.safetensors", "best.safetensors"):

@@ -48,13 +48,13 @@ def training_maps(folder, teacher, live):
     """Each set's maps as the student gets them, in the order of the pictures' brightness."""
     still = {"augment.zoom": [1, 1], "augment.flip": 0, "model.size": SIZE, "workers": 0}
     recipe = dd.load_recipe("micro", {**still, "distil.live": live, "distil.channels": 4})
-    context = RunContext(dd.Run(folder / "run"), Cluster("cpu"), Clock(None), False, {})
+    context = RunContext(dd.Run(folder / "run"), Cluster("cpu"), Clock(None), False, {}, {})
     plan = plan_student(
         context, recipe, dd.open_data(folder / "data"), None, teacher, [folder / "photos"]
     )
     found = []
-    for source in plan.sources:
-        batch = next(replace(source, count=len(source.table.rows)).stream())
+    for sampler in plan.samplers:
+        batch = next(replace(sampler, count=len(sampler.table.rows)).stream())
         order = batch[IMAGE].mean((1, 2, 3)).argsort()
         found.append({each: values[order].numpy() for each, values in batch.items()})
     return found, plan.record["teacher_scale"]

@@ -10,7 +10,8 @@ from distill_depth.data.cache.pictures import resize_depth
 from distill_depth.data.checks.registration import depth_edges
 from distill_depth.data.frames import Frame, Sample, spread
 from distill_depth.io.colours import colourise
-from distill_depth.io.pictures import write_picture
+from distill_depth.io.pictures import write_figure
+from distill_depth.progress import printable
 
 ROWS, COLUMNS = 4, 2
 TILE_WIDTH = 400
@@ -24,7 +25,7 @@ def save_contact_sheet(path: Path, frames: Sequence[Frame]) -> None:
     columns = min(COLUMNS, len(tiles))
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
     rows = [np.hstack(tiles[at : at + columns]) for at in range(0, len(tiles), columns)]
-    write_picture(path, np.vstack(rows))
+    write_figure(path, np.vstack(rows))
 
 
 def _tile(name: str, sample: Sample, height: int) -> np.ndarray:
@@ -42,6 +43,13 @@ def _tile(name: str, sample: Sample, height: int) -> np.ndarray:
         tile[20 : 20 + rows, columns : 2 * columns] = colourise(depth, near, far)
         name = f"{name[-70:]}   {near:.3g} to {far:.3g}"
     cv2.putText(
-        tile, name, (4, 15), cv2.FONT_HERSHEY_SIMPLEX, 0.45, (255, 255, 255), 1, cv2.LINE_AA
+        tile,
+        printable(name),
+        (4, 15),
+        cv2.FONT_HERSHEY_SIMPLEX,
+        0.45,
+        (255, 255, 255),
+        1,
+        cv2.LINE_AA,
     )
     return tile

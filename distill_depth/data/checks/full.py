@@ -3,21 +3,27 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from distill_depth.camera import fov_from_focal
 from distill_depth.data.checks.contact_sheet import save_contact_sheet
-from distill_depth.data.checks.preflight import is_plausible, registration_problems, unit_problems
+from distill_depth.data.checks.preflight import (
+    is_plausible,
+    registration_problems,
+    sampled_units,
+    unit_problems,
+)
 from distill_depth.data.checks.registration import judge, placement_scores
+from distill_depth.data.conventions import conventions
 from distill_depth.data.frames import DataSet, Frame, Sample, map_frames, spread
 from distill_depth.data.likeness import SAME_PICTURE, closest, signature
 from distill_depth.data.opening import open_as_stored
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import UnknownUnitsError
 from distill_depth.io.folders import PathLike
+from distill_depth.io.outputs import claim_file
 from distill_depth.progress import counting, say
 
 REGISTRATION_FRAMES = 32
@@ -48,13 +54,13 @@ class _SplitSurvey:
         self.errors: list[UserError] = []
         self.signatures: list[np.ndarray] = []
         self.medians: list[tuple[Frame, float]] = []
-        self.placements: list[np.ndarray | None] = []
+        self.placements: list[tuple[Frame, np.ndarray | None]] = []
         self.sizes: Counter[str] = Counter()
         self.depth_sizes: Counter[str] = Counter()
         self.focals: list[float] = []
         self.histogram = _DepthHistogram()
         self.pixels, self.nearest, self.farthest = 0, np.inf, 0.0
-        sampled = {frame.name for frame in spread(frames, REGISTRATION_FRAMES)}
+        sampled = {frame.name for frame in (*frames[:1], *spread(frames, REGISTRATION_FRAMES))}
         with counting(f"Checking {name}", len(frames)) as advance:
             for frame, sample in zip(frames, map_frames(_try_read, frames), strict=True):
                 if isinstance(sample, UserError):
@@ -62,7 +68,7 @@ class _SplitSurvey:
                 else:
                     self._add(frame, sample)
                     if frame.name in sampled:
-                        self.placements.append(placement_scores(sample))
+                        self.placements.append((frame, placement_scores(sample)))
                 advance(1)
 
     def _add(self, frame: Frame, sample: Sample) -> None:
@@ -102,11 +108,12 @@ def _inspect(dataset: DataSet) -> tuple[dict[str, Any], list[Frame]]:
     splits = {name: _SplitSurvey(name, frames) for name, frames in dataset.splits.items()}
     errors = [error for split in splits.values() for error in split.errors]
     unknown_units = [error for error in errors if isinstance(error, UnknownUnitsError)]
-    registration = judge([scores for split in splits.values() for scores in split.placements])
+    placements = [each for split in splits.values() for each in split.placements]
+    registration = judge([scores for _, scores in placements])
     problems = [
         *map(str, unknown_units[:1]),
         *_unit_problems(dataset, list(splits.values())),
-        *registration_problems(dataset, registration),
+        *registration_problems(dataset, registration, placements),
         *(str(error) for error in errors if not isinstance(error, UnknownUnitsError)),
         *(
             f"{file} is unpaired: no colour or depth file goes with it."
@@ -121,6 +128,8 @@ def _inspect(dataset: DataSet) -> tuple[dict[str, Any], list[Frame]]:
         "model_labelled": dataset.model_labelled,
         "relative": dataset.relative,
         "splits": {name: split.summary() for name, split in splits.items()},
+        **conventions(dataset),
+        "left_out": dict(+dataset.left_out),
         "registration": registration.verdict,
         "problems": problems,
     }
@@ -139,11 +148,17 @@ def _unit_problems(dataset: DataSet, splits: Sequence[_SplitSurvey]) -> list[str
     if not any(split.readable for split in splits):
         return []
     medians = [item for split in splits for item in split.medians]
-    return list(unit_problems(dataset, [median for _, median in medians])) or [
-        f"{frame.name} has a median depth of {median:.4g} m, unlike the rest. Is it in other units?"
-        for frame, median in medians
-        if not is_plausible(dataset, median)
-    ]
+    sampled = spread([frame for frame, _ in medians], 8)
+    stretched = sampled_units(dataset, sampled, [frame.read() for frame in sampled])
+    return (
+        list(unit_problems(dataset, [median for _, median in medians]))
+        or stretched
+        or [
+            f"{frame.name} has a median depth of {median:.4g} m. Is it in other units?"
+            for frame, median in medians
+            if not is_plausible(dataset, median)
+        ]
+    )
 
 
 def _shared_pictures(splits: dict[str, _SplitSurvey]) -> Iterator[str]:
@@ -163,13 +178,12 @@ def check_data(
 
     With `sheet`, a .jpg or .png path, also draws depth edges over a few of the pictures.
     """
-    if sheet and Path(sheet).suffix.lower() not in (".jpg", ".jpeg", ".png"):
-        raise UserError(f"The contact sheet must be a .jpg or .png file, unlike {sheet}.")
+    file = claim_file(sheet, (".jpg", ".jpeg", ".png")) if sheet else None
     report, readable = _inspect(open_as_stored(data, depth_scale))
     report["sheet"] = None
-    if sheet and readable:
+    if file and readable:
         try:
-            save_contact_sheet(Path(sheet), readable)
+            save_contact_sheet(file, readable)
             report["sheet"] = str(sheet)
         except OSError as error:
             say(f"Warning: cannot write {sheet}: {error.strerror}. Choose a place with --sheet.")

@@ -1,40 +1,53 @@
 """The quick check that training runs first, and the rules that `data check` shares with it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from distill_depth.data.cache.pictures import frame_rows
-from distill_depth.data.checks.registration import Registration, judge, placement_scores
-from distill_depth.data.frames import DataSet, Sample, spread
-from distill_depth.data.validation import MOST_FRAMES
+from distill_depth.data.checks.registration import (
+    Registration,
+    is_mirrored,
+    judge,
+    placement_scores,
+)
+from distill_depth.data.conventions import say_conventions
+from distill_depth.data.fingerprints import fingerprints
+from distill_depth.data.frames import DataSet, Frame, Sample, spread
 from distill_depth.errors import UserError
+from distill_depth.io.depth_files import PLAUSIBLE_METRES
 from distill_depth.progress import say
 
-PLAUSIBLE_METRES = (0.05, 200.0)
-SAMPLED_FRAMES = {"train": 12, "val": 4}
+SAMPLED_FRAMES = {"train": 11, "val": 3}
 
 
 def preflight(dataset: DataSet) -> None:
     """Raise a UserError for data that training should not start on. Never reads `test`."""
     for part in dataset.parts or [dataset]:
         train, val = (
-            [frame.read() for frame in spread(part.splits.get(split, ()), most)]
+            [*part.splits.get(split, ())[:1], *spread(part.splits.get(split, ())[1:], most)]
             for split, most in SAMPLED_FRAMES.items()
         )
-        samples = train + val
-        problems = _sampled_units(part, train) or _sampled_units(part, val)
-        problems += registration_problems(part, judge([placement_scores(s) for s in samples]))
+        frames, samples = train + val, [frame.read() for frame in train + val]
+        problems = sampled_units(part, train, samples[: len(train)]) or sampled_units(
+            part, val, samples[len(train) :]
+        )
+        placements = [placement_scores(sample) for sample in samples]
+        problems += registration_problems(
+            part, judge(placements), zip(frames, placements, strict=True)
+        )
         if problems:
             raise UserError("\n".join(problems))
         for warning in _warnings(part):
             say(f"Warning: {warning} `distill-depth data check` lists them.")
-    if len(dataset.split("train")) < 2 and not dataset.splits.get("val"):
-        raise UserError(f"{dataset.name} has one frame. Training and validation need one each.")
-    if not dataset.live:
-        # Caching reads every training frame early; a bad validation frame would show only later.
-        scored = spread(dataset.splits.get("val", ()), MOST_FRAMES)
-        frame_rows("checks", {}, scored, lambda frame: {"height": np.array(len(frame.read().rgb))})
+    dataset.split("train")
+    say_conventions(dataset, SAMPLED_FRAMES)
+
+
+def check_readable(frames: Sequence[Frame]) -> None:
+    """Caching reads every training frame early; a bad validation frame would show only later."""
+    for frame, digest in zip(frames, fingerprints(frames).digests, strict=True):
+        if not digest:
+            frame.read()
 
 
 def is_plausible(dataset: DataSet, median: float) -> bool:
@@ -58,27 +71,50 @@ def unit_problems(dataset: DataSet, medians: Sequence[float]) -> Iterator[str]:
         )
 
 
-def registration_problems(dataset: DataSet, registration: Registration) -> Iterator[str]:
-    if registration.verdict == "unregistered" and not (
-        dataset.registered or dataset.model_labelled
-    ):
+def registration_problems(
+    dataset: DataSet,
+    registration: Registration,
+    placements: Iterable[tuple[Frame, np.ndarray | None]],
+) -> Iterator[str]:
+    if dataset.registered or dataset.model_labelled:
+        return
+    if registration.verdict == "unregistered":
         yield (
             f"In {dataset.name}, depth is not registered to colour: it looks {registration.fault}. "
             "Align depth to the colour camera (on a RealSense, with rs.align). If the contact "
             "sheet of `data check` shows that it fits, put 'registered: true' in dataset.yaml."
         )
+        return
+    for frame, scores in placements:
+        if scores is not None and is_mirrored(scores):
+            yield f"The depth of {frame.name} is mirrored against its picture. Remove that frame."
 
 
-def _sampled_units(dataset: DataSet, samples: Sequence[Sample]) -> list[str]:
+def sampled_units(
+    dataset: DataSet, frames: Sequence[Frame], samples: Sequence[Sample]
+) -> list[str]:
     depths = [sample.depth[sample.depth > 0] for sample in samples if sample.depth is not None]
+    if not dataset.relative and depths and all(map(_is_stretched, frames, depths)):
+        return [
+            f"In {dataset.name}, every depth map is stretched to the same largest value, so it "
+            "holds no metres. Use the depth that it was made from."
+        ]
     medians = [float(np.median(depth)) for depth in depths if depth.size]
     return list(unit_problems(dataset, medians)) if depths else []
+
+
+def _is_stretched(frame: Frame, known: np.ndarray) -> bool:
+    """Whether a map just touches 1, 255 or 65535 as stored. A sensor's limit has many pixels."""
+    units = getattr(frame, "units", None)
+    if units is None or not known.size or np.mean(known == known.max()) > 0.02:
+        return False
+    stored = float(known.max()) * (units.scale or units.integer_scale or 1)
+    return abs(stored - 1) < 1e-6 or abs(stored - 255) < 1e-3 or 65300 < stored < 65535
 
 
 def _warnings(dataset: DataSet) -> Iterator[str]:
     if dataset.unpaired:
         yield f"{len(dataset.unpaired)} unpaired files are left out, such as {dataset.unpaired[0]}."
     trained = {frame.name for frame in dataset.splits.get("train", ())}
-    for split in ("val", "test"):
-        if shared := sum(frame.name in trained for frame in dataset.splits.get(split, ())):
-            yield f"{shared} training frames are also in '{split}', so its scores will flatter."
+    if shared := sum(frame.name in trained for frame in dataset.splits.get("test", ())):
+        yield f"{shared} training frames are also in 'test', so its scores will flatter."

@@ -134,3 +134,9 @@ def _describe(flip: int, zoom: int, down: int, across: int) -> str:
     if not _AS_IT_LIES[0, :, down, across].any():
         faults.append("shifted")
     return " and ".join(filter(None, faults))
+
+
+def is_mirrored(scores: np.ndarray) -> bool:
+    """Whether one frame's depth clearly fits only mirrored, as some drivers' first does."""
+    lying, mirrored = (scores[flip][_AS_IT_LIES[0]].max() for flip in (0, 1))
+    return bool(mirrored >= scores.max() and mirrored > max(2.5 * lying, 0.45))

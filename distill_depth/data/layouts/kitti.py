@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from distill_depth.camera import nearest_wins
+from distill_depth.camera import Camera, nearest_wins
 from distill_depth.data.frames import DataSet
-from distill_depth.data.layouts.source import Source, name_of, read_text, split_of
-from distill_depth.data.pairs import Camera, PairFrame
+from distill_depth.data.layouts.names import name_of, scene_of, split_of
+from distill_depth.data.layouts.source import Source
+from distill_depth.data.pairs import PairFrame
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import reading
-from distill_depth.io.folders import file_stamp
+from distill_depth.io.folders import file_stamp, read_text
 
 _RAW_COLOUR = re.compile(r"([^/]+_sync)/image_0([23])/data/(\d+)\.(?:png|jpg)$")
 _OBJECT_COLOUR = re.compile(r"(^|/)image_2/(\d+)\.(?:png|jpg)$")
@@ -53,6 +54,12 @@ def kitti(source: Source) -> DataSet | None:
                 "Put the raw drives under the same folder."
             )
         frames = []
+        source.left_out["depth maps lack their drive's pictures"] += len(
+            annotated.keys() - colours.keys()
+        )
+        source.left_out["pictures have no annotated depth"] += len(
+            colours.keys() - annotated.keys()
+        )
         for key in (key for key in annotated if key in colours):
             calibration = Path(source.absolute(f"{colours[key]}/../../../../calib_cam_to_cam.txt"))
             camera = _camera([str(calibration)], int(key[1])) if calibration.exists() else None
@@ -68,6 +75,8 @@ def kitti(source: Source) -> DataSet | None:
         },
     }
     present = set(source.files) if scans else set()
+    if lacking := sum(scan not in present for scan in scans.values()):
+        source.left_out["pictures have no scan"] += lacking
     return source.dataset(
         (
             (split_of(f), velodyne_frame(source, f, scan))
@@ -85,6 +94,8 @@ def velodyne_frame(source: Source, colour: str, scan: str) -> VelodyneFrame:
     else:
         scene, eye = None, 2
         names = [f"{scan}/../../calib/{Path(scan).stem}.txt"]
+        if Path(source.absolute(odometry := f"{scan}/../../calib.txt")).exists():
+            scene, names = scene_of(colour.rpartition("/image_2")[0]), [odometry]
     calibration = tuple(map(source.absolute, names))
     camera = source.camera or _camera(calibration, eye)
     paths = source.absolute(colour), source.absolute(scan)
@@ -92,15 +103,18 @@ def velodyne_frame(source: Source, colour: str, scan: str) -> VelodyneFrame:
 
 
 def _camera(calibration: Sequence[str], eye: int) -> Camera:
-    return Camera(float(_matrix(calibration, f"P_rect_0{eye}", f"P{eye}")[0, 0]))
+    return Camera(
+        float(_matrix(calibration, f"P_rect_0{eye}", f"P{eye}")[0, 0]), origin=calibration[0]
+    )
 
 
 def _projection(calibration: Sequence[str], eye: int) -> np.ndarray:
     """The 3x4 matrix from the scanner's coordinates to the rectified picture's."""
     rectify, to_camera = np.eye(4), np.eye(4)
-    rectify[:3, :3] = _matrix(calibration, "R_rect_00", "R0_rect")
+    if "Tr" not in _entries(calibration[0], file_stamp(calibration[0])):  # odometry's is rectified
+        rectify[:3, :3] = _matrix(calibration, "R_rect_00", "R0_rect")
     if len(calibration) == 1:
-        to_camera[:3] = _matrix(calibration, "Tr_velo_to_cam")
+        to_camera[:3] = _matrix(calibration, "Tr_velo_to_cam", "Tr")
     else:
         to_camera[:3] = np.hstack([_matrix(calibration[1:], name) for name in ("R", "T")])
     return _matrix(calibration, f"P_rect_0{eye}", f"P{eye}") @ rectify @ to_camera

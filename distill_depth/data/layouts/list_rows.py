@@ -2,13 +2,15 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from distill_depth.data.layouts.source import SPLIT_WORDS, read_text
+from distill_depth.data.layouts.names import split_named
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import DEPTH_SUFFIXES
+from distill_depth.io.folders import read_text
 from distill_depth.io.pictures import PICTURE_SUFFIXES
 
 _SUFFIXES = (*PICTURE_SUFFIXES, *DEPTH_SUFFIXES, ".bin")
@@ -20,11 +22,12 @@ _SPACED_CELL = re.compile(
     re.IGNORECASE,
 )
 _COLUMNS = {
-    "depth": re.compile(r"depth|ground.?truth|^gt"),
+    "mask": re.compile(r"^(depth.?mask|valid(.?mask)?)$"),
+    "depth": re.compile(r"depth|disp|ground.?truth|^gt"),
     "colour": re.compile(r"rgb|colou?r|image|img|picture|photo"),
-    "split": re.compile(r"^(split|set|subset)$"),
+    "split": re.compile(r"^(split|set|subset|partition|phase)$"),
     "scene": re.compile(r"^(scene|sequence)(.?(id|name))?$"),
-    "fx": re.compile(r"^(fx|focal)$"),
+    "fx": re.compile(r"^(fx|focal(.?length)?(.?x)?)(.?(px|pixels))?$"),
 }
 _NOTHING = ("none", "null", "na", "n/a", "nan")
 
@@ -37,10 +40,11 @@ class Row(NamedTuple):
     fx: float | None = None
     split: str | None = None
     scene: str | None = None
+    mask: str | None = None
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    """The frames of a list. Rows whose depth is the word None, as in KITTI's, are left out."""
+def read_rows(path: Path, left_out: Counter[str]) -> Iterator[Row]:
+    """The frames of a list. Rows whose depth is the word None, as in KITTI's, are counted."""
     stripped = enumerate((line.strip() for line in read_text(path).split("\n")), 1)
     lines = [(n, line) for n, line in stripped if line.strip(',;|"\t ') and line[0] != "#"]
     first = next((at for at, (_, line) in enumerate(lines) if FILE_END.search(line)), None)
@@ -52,12 +56,22 @@ def read_rows(path: Path) -> Iterator[Row]:
     above = [line for _, line in reversed(lines[:first])]
     header = max(above, key=lambda line: len(_columns(line)), default="")
     columns = _columns(header)
+    # Whole numbers that count the rows would read as the start of a name with a space.
+    counts = [re.match(r"(\d+)\s+(?=\S+/)", line) for _, line in lines[first:]]
+    numbered = (
+        not columns
+        and all(counts)
+        and len({found[1] for found in counts if found}) == len(counts) > 1
+    )
     for number, line in lines[first:]:
+        line = line.split(maxsplit=1)[1] if numbered else line
         if line == header:
             continue
         try:
             if row := _row(number, line, columns):
                 yield row
+            else:
+                left_out["rows name no depth"] += 1
         except (ValueError, csv.Error) as error:
             raise UserError(f"{path}, line {number}: {error}. It reads: {line[:200]}") from error
 
@@ -79,7 +93,11 @@ def _row(number: int, line: str, columns: dict[str, list[int]]) -> Row | None:
     else:
         cells = ["".join(groups) for groups in _SPACED_CELL.findall(line)]
     cells = [cell.strip().strip("\"'").replace("\\", "/") for cell in cells]
-    files = [at for at, cell in enumerate(cells) if cell.lower().endswith(_SUFFIXES)]
+    files = [
+        at
+        for at, cell in enumerate(cells)
+        if cell.lower().endswith(_SUFFIXES) and at not in columns.get("mask", ())
+    ]
 
     def named(role: str) -> str | None:
         return next((cells[at] for at in columns.get(role, ()) if at < len(cells)), None) or None
@@ -99,16 +117,18 @@ def _row(number: int, line: str, columns: dict[str, list[int]]) -> Row | None:
         depth = next((at for at in files if at != colour), None)
     # BTS's rows are "colour depth focal", with no header.
     is_bts = not columns and not end[1] and files == [0, 1] and len(cells) == 3
-    fx = cells[2] if is_bts and cells[2][0] != "#" else named("fx")
-    if (split := named("split")) and split.lower() not in SPLIT_WORDS:
+    fx = cells[2] if is_bts and cells[2][0] != "#" and not split_named(cells[2]) else named("fx")
+    if (split := named("split")) and not split_named(split):
         raise ValueError(f"the split must be train, val or test, not '{split}'")
+    words = (cell for at, cell in enumerate(cells) if at not in columns.get("scene", ()))
     return Row(
         number,
         cells[colour],
         None if depth is None else cells[depth],
         _focal_length(fx) if fx and fx.lower() not in _NOTHING else None,
-        SPLIT_WORDS[split.lower()] if split else None,
+        split_named(split) if split else next(filter(None, map(split_named, words)), None),
         named("scene"),
+        named("mask"),
     )
 
 

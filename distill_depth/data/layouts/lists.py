@@ -7,19 +7,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from distill_depth.data.frames import DataSet, Frame
+from distill_depth.camera import Camera
+from distill_depth.data.frames import DataSet, Frame, spread
 from distill_depth.data.layouts.kitti import velodyne_frame
 from distill_depth.data.layouts.list_rows import FILE_END, Row, read_rows
-from distill_depth.data.layouts.paired import folded, paired_folders
-from distill_depth.data.layouts.source import SPLIT_WORDS, Source, split_of
-from distill_depth.data.pairs import Camera
+from distill_depth.data.layouts.names import folded, split_in, splits_of
+from distill_depth.data.layouts.paired import paired_folders
+from distill_depth.data.layouts.source import Source
 from distill_depth.errors import UserError
-from distill_depth.io.folders import is_stray, without_suffix
+from distill_depth.io.folders import JOURNAL, is_stray, predicted_files, without_suffix
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 
 _LIST_FOLDERS = ("", "data", "splits", "lists", "train_test_inputs")
-_SPLIT_LIST = re.compile(r"[a-z]+([-_. ](ids|files|list|split|images|names))*", re.IGNORECASE)
+_SPLIT_LIST = re.compile(
+    r"(h[oe]ld.?out|[a-z]+)([-_. ](ids|files|list|split|images|names))*", re.IGNORECASE
+)
 # BTS's lists leave out the folders that hold the files, and those differ between columns.
 _BTS_ROW = re.compile(r"rgb_\d{5}\.|sync_depth_\d{5}\.|_drive_\d{4}_sync/")
 
@@ -27,18 +30,17 @@ _BTS_ROW = re.compile(r"rgb_\d{5}\.|sync_depth_\d{5}\.|_drive_\d{4}_sync/")
 def list_files_layout(source: Source) -> DataSet | None:
     frames = []
     for path in _find_lists(source):
-        rows = [row for row in read_rows(path) if not is_stray(row.colour.rpartition("/")[2])]
+        rows = [
+            r for r in read_rows(path, source.left_out) if not is_stray(r.colour.rpartition("/")[2])
+        ]
         if not rows:
             raise UserError(f"{path} is empty: it lists no frames.")
-        named = _split_named(path) or (None if source.path.is_dir() else "train")
-        made = zip(rows, _frames(source, path, rows), strict=True)
-        frames += [(row.split or named or split_of(frame.name), frame) for row, frame in made]
+        made = _frames(source, path, rows)
+        # A list that a dataset.yaml gives a split is that split, whatever its folders are called.
+        by_folder = splits_of([frame.name if source.by_folder else "" for frame in made])
+        for row, frame, split in zip(rows, made, by_folder, strict=True):
+            frames.append((row.split or split_in(path.stem) or split, frame))
     return source.dataset(frames)
-
-
-def _split_named(path: Path) -> str | None:
-    words = re.findall(r"[a-z]+", path.stem.lower())
-    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
 
 
 def _find_lists(source: Source) -> list[Path]:
@@ -53,7 +55,7 @@ def _find_lists(source: Source) -> list[Path]:
     ]
     by_split = defaultdict(list)
     for file in found:
-        if (split := _split_named(file)) and (
+        if (split := split_in(file.stem)) and (
             _SPLIT_LIST.fullmatch(file.stem) or _lists_pairs(file)
         ):
             by_split[split].append(file)
@@ -89,15 +91,22 @@ def _frames(source: Source, path: Path, rows: Sequence[Row]) -> list[Frame]:
     colours = _Finder(source, path, [row.colour for row in rows])
     depths = _Finder(source, path, [row.depth for row in rows if row.depth])
     frames: list[Frame] = []
+    folders = {posixpath.dirname(depths.find(row.depth or "")) for row in spread(rows, 64)}
+    predicted = predicted_files(source.root, [source.root / folder / JOURNAL for folder in folders])
     for row in rows:
         if row.depth is None:
             raise UserError(f"{path}, line {row.line}: {row.colour} has no depth file beside it.")
         colour, depth = colours.find(row.colour), depths.find(row.depth)
+        if depth in predicted:
+            raise UserError(
+                f"{path}, line {row.line}: {depth} is a prediction, not measured depth."
+            )
         if depth.endswith(".bin"):
             frames.append(velodyne_frame(source, colour, depth))
         else:
-            camera = Camera(row.fx) if row.fx else None
-            frames.append(source.pair(colour, depth, scene=row.scene, camera=camera))
+            camera = Camera(row.fx, origin=str(path)) if row.fx else None
+            mask = row.mask and depths.find(row.mask)
+            frames.append(source.pair(colour, depth, scene=row.scene, camera=camera, mask=mask))
     return frames
 
 

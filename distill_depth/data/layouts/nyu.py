@@ -1,15 +1,19 @@
 """NYU Depth V2 in HDF5: the labelled .mat file and the FastDepth pack."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from distill_depth.camera import Camera
 from distill_depth.data.frames import DataSet, Frame, Sample
-from distill_depth.data.layouts.source import NYU_CAMERA, Source, name_of, scene_of, split_of
+from distill_depth.data.layouts.names import name_of, scene_of, split_of
+from distill_depth.data.layouts.packs import NYU_CAMERA
+from distill_depth.data.layouts.source import Source
 from distill_depth.data.nyu.kinect import DUMP_FILE
-from distill_depth.data.pairs import Camera, check_same_view
+from distill_depth.data.pairs import as_sample
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import Units, one_channel, reading
 from distill_depth.io.pictures import check_pixels
@@ -45,10 +49,13 @@ class Hdf5Frame(Frame):
                 rgb, stored = file["images"][self.position].T, file["depths"][self.position].T
         if rgb.dtype != np.uint8 or rgb.shape[2:] != (3,):
             raise UserError(f"{self.file}: colour must be uint8 RGB, not {rgb.dtype} {rgb.shape}.")
-        stored = one_channel(stored, self.file)
-        check_same_view(rgb, stored, self.file)
-        focal = self.camera.focal(rgb) if self.camera else None
-        return Sample(np.ascontiguousarray(rgb), self.units.metres(stored, self.file), focal)
+        return as_sample(
+            np.ascontiguousarray(rgb),
+            one_channel(stored, self.file),
+            self.units,
+            self.camera,
+            self.file,
+        )
 
 
 def labelled_mat(source: Source) -> DataSet | None:
@@ -106,12 +113,14 @@ def fastdepth(source: Source) -> DataSet | None:
         return None
     # The pack calls NYU's 654 test frames "val". Choosing a checkpoint on them would be a leak.
     official = {f for f in files if "/val/official/" in Path(source.absolute(f)).as_posix()}
-    is_nyu = bool(official) or "nyudepthv2" in source.absolute(files[0])
-    camera = source.camera or (NYU_CAMERA if is_nyu else None)
-    frames = []
+    is_nyu = re.search(
+        r"/nyudepthv2/(train|val)/[^/]+/\d{5}\.h5$", Path(source.absolute(files[0])).as_posix()
+    )
+    camera = source.camera or (NYU_CAMERA if is_nyu else source.spare_camera)
+    frames, units = [], replace(source.units, integer_scale=source.spare_scale)
     for file in files:
         scene = scene_of(file.rpartition("/")[0])
-        frame = Hdf5Frame(name_of(file), scene, source.absolute(file), None, source.units, camera)
+        frame = Hdf5Frame(name_of(file), scene, source.absolute(file), None, units, camera)
         frames.append(("test" if file in official else split_of(file), frame))
     return source.dataset(frames, "fastdepth" if is_nyu else None)
 

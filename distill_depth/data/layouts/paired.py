@@ -1,18 +1,28 @@
 """Colour and depth in sibling folders, or side by side, paired by name or by time."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from distill_depth.data.frames import DataSet
-from distill_depth.data.layouts.source import COLOUR_FOLDERS, DEPTH_FOLDERS, Source, split_of
+from distill_depth.data.layouts.names import (
+    COLOUR_FOLDERS,
+    DEPTH_FOLDERS,
+    MASK_FOLDERS,
+    folded,
+    splits_of,
+)
+from distill_depth.data.layouts.source import Source
 from distill_depth.data.timestamps import pair_by_time, seconds_in
 from distill_depth.io.depth_files import DEPTH_SUFFIXES
 from distill_depth.io.folders import without_suffix
-from distill_depth.io.pictures import PICTURE_SUFFIXES
+from distill_depth.io.outputs import is_marked
+from distill_depth.io.pictures import PICTURE_SUFFIXES, unread_kinds
 
-_ROLE_WORDS = re.compile(r"[-_. ]*(rgb|colou?rs?|image|img|frame|(sync_)?depth(_?map)?)[-_. ]*")
+_ROLE_WORDS = re.compile(
+    r"[-_. ]*(rgb|colou?rs?|image|img|frame|(sync_|groundtruth_)?depth(_?map)?)[-_. ]*"
+)
 
 Streams = dict[str, tuple[list[str], list[str]]]
 """The colour files and the depth files of each scene."""
@@ -21,18 +31,47 @@ Streams = dict[str, tuple[list[str], list[str]]]
 def paired_folders(source: Source) -> DataSet | None:
     if not source.path.is_dir():
         return None
-    files = source.files + _depth_beside(source)
-    frames, unpaired = [], []
+    masks = _masks(source.files)
+    taken = set(masks.values())
+    files = [file for file in source.files + _depth_beside(source) if file not in taken]
+    pairs, unpaired = [], []
     for colours, depths in (_by_folder(files) or _side_by_side(files)).values():
-        pairs, left_over = _match(colours, depths)
-        frames += [(split_of(colour), source.pair(colour, depth)) for colour, depth in pairs]
-        unpaired += left_over
-    return source.dataset(frames, unpaired=unpaired)
+        matched, left_over = _match(colours, depths)
+        pairs += matched
+        unpaired += [file for file in left_over if not is_marked(Path(source.absolute(file)))]
+    frames = [
+        source.pair(colour, depth, mask=masks.get(without_suffix(depth))) for colour, depth in pairs
+    ]
+    source.left_out.update(unread_kinds(source.files))
+    return source.dataset(
+        zip(splits_of([colour for colour, _ in pairs]), frames, strict=True), unpaired=unpaired
+    )
 
 
-def folded(name: str) -> str:
-    """A name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+def _masks(files: Sequence[str]) -> dict[str, str]:
+    """Validity masks, by the stem of the depth file that each may belong to."""
+    stems = (
+        {without_suffix(file) for file in files}
+        if any("mask" in f or "valid" in f for f in files)
+        else set()
+    )
+    masks: dict[str, str] = {}
+    for file in files if stems else ():
+        *above, folder, name = ["", *without_suffix(file).split("/")]
+        if found := re.fullmatch(r"(.*?)([-_.]depth)?[-_.](valid|(valid[-_])?mask)", name):
+            owners = (
+                [f"{folder}/{found[1]}{found[2]}"]
+                if found[2]
+                else [f"{folder}/{found[1]}"] * (folder in DEPTH_FOLDERS)
+            )
+        else:
+            owners = [f"{each}/{name}" for each in DEPTH_FOLDERS if folder in MASK_FOLDERS]
+        masks |= {
+            stem: file
+            for owner in owners
+            if (stem := "/".join([*above, owner]).lstrip("/")) in stems
+        }
+    return masks
 
 
 def _depth_beside(source: Source) -> list[str]:
@@ -79,7 +118,7 @@ def _side_by_side(files: Sequence[str]) -> Streams:
         folder, _, name = file.lower().rpartition("/")
         is_picture = name.endswith(PICTURE_SUFFIXES)
         # DenseDepth's training frames are 1.jpg and 1.png.
-        marked = "depth" in name or ("nyu2_train" in folder and name.endswith(".png"))
+        marked = re.search("depth|disp", name) or ("nyu2_train" in folder and name.endswith(".png"))
         if name.endswith(DEPTH_SUFFIXES) and (marked or not is_picture):
             streams[folder][1].append(file)
         elif is_picture:

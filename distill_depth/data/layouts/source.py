@@ -1,48 +1,21 @@
-"""What a layout is given, and the helpers that all layouts share."""
+"""What a layout is given, and how it makes frames and a data set."""
 
 import os
-import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+from distill_depth.camera import Camera
 from distill_depth.data.frames import SPLITS, DataSet, Frame
-from distill_depth.data.pairs import Camera, PairFrame
-from distill_depth.errors import UserError
-from distill_depth.io.depth_files import Units
-from distill_depth.io.folders import list_files, without_suffix
-
-NYU_CAMERA = Camera(518.8579, 640)
-MAX_TEXT_BYTES = 2**31
-
-# Earlier names win where a scene has several such folders.
-COLOUR_FOLDERS = ("rgb", "color", "colour", "images", "image", "rgbs", "colors", "imgs", "img")
-DEPTH_FOLDERS = ("aligned_depth", "depth", "depths", "depth_maps", "depth_map", "depthmaps")
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_NO_SCENE = {*COLOUR_FOLDERS, *DEPTH_FOLDERS, *SPLIT_WORDS, "nyu2_test", ".."}
-
-
-class Pack(NamedTuple):
-    """A public data set whose file names give away its units, however it is listed."""
-
-    pattern: re.Pattern[str]
-    scale: float
-    camera: Camera | None
-    protocol: str
-
-
-PACKS = (
-    Pack(re.compile(r"(^|/)nyu2_train/[^/]+/\d+\.jpg\n"), 255 / 10, NYU_CAMERA, "nyu"),
-    Pack(re.compile(r"(^|/)(\d{5})_colors\.png\n(.*/)?\2_depth\.png$"), 1000, NYU_CAMERA, "nyu"),
-    Pack(re.compile(r"\n(.*/)?sync_depth_\d{5}\.png$"), 1000, NYU_CAMERA, "nyu"),
-    Pack(re.compile(r"\n.*proj_depth/"), 256, None, "kitti"),
-)
+from distill_depth.data.layouts.cameras import CameraFiles
+from distill_depth.data.layouts.names import name_of, scene_of, unstated_kind
+from distill_depth.data.layouts.packs import NYU_CAMERA, Pack, is_genuine, pack_named
+from distill_depth.data.pairs import PairFrame
+from distill_depth.io.depth_files import Units, UnknownUnitsError
+from distill_depth.io.folders import list_files
 
 
 @dataclass
@@ -54,10 +27,22 @@ class Source:
     """The absolute folder that `files` and frames' names are relative to."""
     units: Units = field(default_factory=Units)
     camera: Camera | None = None
+    spare_scale: float | None = None
+    """For integers whose unit nothing else states: a mix's --depth-scale."""
+    spare_camera: Camera | None = None
+    """That of a data set around this one."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    by_folder: bool = True
+    """Whether the folders in a list's paths decide the split."""
+
+    def __post_init__(self) -> None:
+        self._packs: dict[Pack, bool] = {}
+        self._cameras = CameraFiles(self.root.parent)
+        self._units = cache(partial(replace, self.units))
 
     @cached_property
     def files(self) -> list[str]:
-        """Everything at or below `path`, without stray system files."""
+        """Everything at or below `path`, without stray system files or this product's outputs."""
         place = self.relative(self.path)
         if not self.path.is_dir():
             return [place]
@@ -80,15 +65,40 @@ class Source:
         scene: str | None = None,
         scale: float | None = None,
         camera: Camera | None = None,
-        kind: type[PairFrame] = PairFrame,
+        frame_type: type[PairFrame] = PairFrame,
+        mask: str | None = None,
+        **units: Any,
     ) -> PairFrame:
         """A frame of two `files`. The user's scale and camera win over those given here."""
-        colour_path, depth_path = self.absolute(colour), self.absolute(depth)
-        if pack := _pack_of(colour_path, depth_path):
-            scale, camera = pack.scale, camera or pack.camera
-        units = _with_layout_scale(self.units, scale) if scale else self.units
+        paths, origin = (self.absolute(colour), self.absolute(depth)), "the layout"
+        if not (self.camera or camera) and (stated := self._cameras.find(paths[0])):
+            camera, scale, origin = stated.camera, scale or stated.depth_scale, stated.camera.origin
+        if pack := self._pack(*paths, camera):
+            scale, origin = pack.scale, pack.name
+            camera = camera or self.spare_camera or (NYU_CAMERA if pack.protocol == "nyu" else None)
+        if not (scale or self.units.integer_scale):
+            scale, origin = self.spare_scale, "--depth-scale"
+        if scale and not self.units.scale:
+            units |= {"integer_scale": scale, "origin": origin}
+        if not (self.units.kind or units.get("kind")) and (
+            shown := unstated_kind(f"{self.root.name}/{depth}")
+        ):
+            raise UnknownUnitsError(_UNSTATED[shown].format(paths[1]))
         scene = scene or scene_of(colour.rpartition("/")[0])
-        return kind(name_of(colour), scene, colour_path, depth_path, units, self.camera or camera)
+        camera = self.camera or camera or self.spare_camera
+        return frame_type(
+            name_of(colour),
+            scene,
+            *paths,
+            self._units(**units),
+            camera,
+            mask=mask and self.absolute(mask),
+        )
+
+    def _pack(self, colour: str, depth: str, camera: Camera | None = None) -> Pack | None:
+        if (pack := pack_named(depth)) and pack not in self._packs:
+            self._packs[pack] = is_genuine(pack, colour, depth, camera)
+        return pack if pack and self._packs[pack] else None
 
     def dataset(
         self,
@@ -97,16 +107,18 @@ class Source:
         unpaired: Iterable[str] = (),
     ) -> DataSet | None:
         """A data set of (split, frame) items, or None if there are none."""
-        splits: dict[str, list[Frame]] = {split: [] for split in SPLITS}
-        for split, frame in frames:
-            splits[split].append(frame)
-        first = next((frames[0] for frames in splits.values() if frames), None)
-        if first is None:
+        items = list(frames)
+        if not items:
             return None
-        if isinstance(first, PairFrame) and (pack := _pack_of(first.colour, first.depth)):
-            # Another camera's frames under NYU's file names must not get NYU's crop and range.
-            own = pack.camera and first.camera and abs(first.camera.fx - pack.camera.fx) > 1
-            protocol = None if own else pack.protocol
+        splits = {name: [frame for split, frame in items if split == name] for name in SPLITS}
+        if isinstance(first := items[0][1], PairFrame) and (
+            pack := self._packs and self._pack(first.colour, first.depth)
+        ):
+            # Another camera's frames must not get NYU's crop and range.
+            other = (
+                pack.protocol == "nyu" and first.camera and abs(first.camera.fx - NYU_CAMERA.fx) > 1
+            )
+            protocol = None if other else pack.protocol
         return DataSet(
             str(self.path),
             {split: frames for split, frames in splits.items() if frames},
@@ -114,43 +126,14 @@ class Source:
             self.units.min_depth,
             self.units.max_depth,
             unpaired=[self.absolute(file) for file in unpaired],
+            left_out=self.left_out,
         )
 
 
-def name_of(file: str) -> str:
-    return without_suffix(file).replace("../", "")
-
-
-@cache
-def scene_of(folder: str) -> str | None:
-    return "/".join(part for part in folder.split("/") if part.lower() not in _NO_SCENE) or None
-
-
-def split_of(file: str) -> str:
-    """The split that a folder on the way to this file is named after, or else train."""
-    folders = file.lower().split("/")[:-1]
-    named = (SPLIT_WORDS.get(folder.removeprefix("nyu2_")) for folder in folders)
-    return next(filter(None, named), "train")
-
-
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise UserError(f"{path} is past the limit of {MAX_TEXT_BYTES // 2**30} GB for a list.")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from error
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _pack_of(colour: str, depth: str) -> Pack | None:
-    both = f"{colour}\n{depth}".replace(os.sep, "/")
-    if not any(word in both for word in ("nyu2_", "_colors", "sync_depth", "proj_depth")):
-        return None
-    return next((pack for pack in PACKS if pack.pattern.search(both)), None)
-
-
-@cache
-def _with_layout_scale(units: Units, scale: float) -> Units:
-    return replace(units, layout_scale=scale)
+_UNSTATED = {
+    "disparity": "By its name, {} holds disparity, not metres. If so, put `depth_kind: "
+    "disparity`, the `baseline` in metres and the `intrinsics` in dataset.yaml. If it is depth "
+    "after all, put `depth_kind: z`.",
+    "ray": "By its name, {} holds distance along the ray. If so, put `depth_kind: ray` and the "
+    "`intrinsics` in dataset.yaml. If it is depth along the optical axis, put `depth_kind: z`.",
+}

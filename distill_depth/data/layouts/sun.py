@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from distill_depth.data.frames import DataSet
-from distill_depth.data.layouts.source import Source, read_text, split_of
-from distill_depth.data.pairs import Camera, PairFrame
-from distill_depth.errors import UserError
+from distill_depth.data.layouts.names import split_of
+from distill_depth.data.layouts.source import Source
+from distill_depth.data.pairs import PairFrame
 from distill_depth.io.depth_files import read_stored
 
 
@@ -31,12 +31,13 @@ def sun_rgbd(source: Source) -> DataSet | None:
         if not colour or not depth:
             unpaired.append(in_folder[f"{sample}depth_bfx"])
             continue
-        intrinsics = source.root / sample / "intrinsics.txt"
-        fx = next(iter(read_text(intrinsics).split()), "")
-        try:
-            frame = source.pair(colour, depth, scale=1000, camera=Camera(float(fx)), kind=SunFrame)
-        except ValueError as error:
-            raise UserError(f"{intrinsics} must hold a 3x3 camera matrix.") from error
+        if "nyudata" in sample.lower():
+            source.left_out["frames are NYU's, with its test frames among them"] += 1
+            continue
+        # The authors' own reader stops at 8 m.
+        frame = source.pair(
+            colour, depth, scale=1000, frame_type=SunFrame, max_depth=source.units.max_depth or 8
+        )
         # Its folder is not a scene: neighbouring folders often show the same room.
         frames.append((split_of(colour), replace(frame, scene=None)))
     return source.dataset(frames, unpaired=unpaired)

@@ -3,14 +3,19 @@
 import re
 from pathlib import Path
 
+from distill_depth.camera import Camera
 from distill_depth.data.frames import DataSet
-from distill_depth.data.layouts.source import Source, read_text, split_of
-from distill_depth.data.pairs import Camera
+from distill_depth.data.layouts.names import split_of
+from distill_depth.data.layouts.source import Source
 from distill_depth.data.timestamps import MAX_GAP_SECONDS, pair_by_time
 from distill_depth.errors import UserError
+from distill_depth.io.folders import read_text
 
 SCALE = 5000
-CAMERAS = {"1": Camera(517.3, 640), "2": Camera(520.9, 640), "3": Camera(535.4, 640)}
+CAMERAS = {
+    number: Camera(fx, width=640, origin="TUM's calibration")
+    for number, fx in (("1", 517.3), ("2", 520.9), ("3", 535.4))
+}
 
 
 def tum(source: Source) -> DataSet | None:
@@ -25,10 +30,13 @@ def tum(source: Source) -> DataSet | None:
             raise UserError(
                 f"{source.root / index}: no picture has depth within {MAX_GAP_SECONDS} s."
             )
-        sensor = re.findall(r"(?:freiburg|\bfr)([123])", source.absolute(index))
-        camera = CAMERAS[sensor[-1]] if sensor else None
+        # Many people record their own sensor in this layout, in their own unit.
+        named = f"{(source.root / folder).name} {read_text(source.root / index)[:200]}"
+        sequence = re.search(r"freiburg([123])_[a-z0-9]", named)
+        scale, camera = (SCALE, CAMERAS[sequence[1]]) if sequence else (None, None)
+        source.left_out["pictures have no depth near them in time"] += len(colours) - len(pairs)
         for c, d in pairs:
-            frame = source.pair(folder + colours[c], folder + depths[d], scale=SCALE, camera=camera)
+            frame = source.pair(folder + colours[c], folder + depths[d], scale=scale, camera=camera)
             frames.append((split_of(index), frame))
     return source.dataset(frames)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from distill_depth.camera import Intrinsics, nearest_wins
+from distill_depth.camera import Camera, nearest_wins
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import read_stored
 from distill_depth.io.pictures import read_picture
@@ -16,10 +16,10 @@ DUMP_FILE = re.compile(r"(?:(.*)/)?([rd])-(\d+\.\d+)-\d+\.p[pg]m")
 """Folder, r for colour or d for depth, and seconds."""
 SIZE = (480, 640)
 FARTHEST = 10.0
-COLOUR_CAMERA = Intrinsics(
+COLOUR_CAMERA = Camera(
     518.85790117450188, 519.46961112127485, 325.58244941119034, 253.73616633400465
 )
-DEPTH_CAMERA = Intrinsics(
+DEPTH_CAMERA = Camera(
     582.62448167737955, 582.69103270988637, 313.04475870804731, 238.44389626620386
 )
 
@@ -83,12 +83,12 @@ def _undistort_raw(raw: np.ndarray) -> np.ndarray:
     return np.where(holes | (values < 600), _NO_READING, values.astype(np.float64))
 
 
-def _undistort(pixels: np.ndarray, camera: Intrinsics, outside: int) -> np.ndarray:
+def _undistort(pixels: np.ndarray, camera: Camera, outside: int) -> np.ndarray:
     return cv2.remap(pixels, *_maps(camera), cv2.INTER_LINEAR, borderValue=(outside,) * 3)
 
 
 @cache
-def _maps(camera: Intrinsics) -> tuple[np.ndarray, np.ndarray]:
+def _maps(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     matrix = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
     distortion = np.array(_DISTORTION[camera])
     return cv2.initUndistortRectifyMap(

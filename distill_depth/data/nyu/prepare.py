@@ -1,6 +1,6 @@
 """Turning NYU's raw dumps into a data set."""
 
-import re
+import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from distill_depth.data.frames import Frame, Sample
-from distill_depth.data.layouts.source import read_text
+from distill_depth.data.frames import Frame, Sample, room_of
 from distill_depth.data.nyu import kinect
 from distill_depth.data.nyu.hole_filling import fill_holes
 from distill_depth.data.opening import open_as_stored
 from distill_depth.data.timestamps import nearest
-from distill_depth.data.validation import carve_validation
+from distill_depth.data.validation import held_out_groups
 from distill_depth.data.writing import write_lists
 from distill_depth.errors import UserError
-from distill_depth.io.folders import PathLike, list_files
-from distill_depth.io.outputs import write_file
+from distill_depth.io.folders import PathLike, list_files, read_text
+from distill_depth.io.outputs import claim_folder, write_file
 from distill_depth.io.pictures import write_picture
 from distill_depth.io.threads import in_threads
 from distill_depth.progress import counting, say
@@ -65,7 +64,9 @@ def prepare_data(
     if not fps > 0:
         raise UserError(f"fps must be above 0, not {fps}.")
     frames = _sample(source, fps, fill)
-    _claim(out, f"holes {'filled' if fill else 'kept'}")
+    write_file(
+        out / _SETTINGS, json.dumps(claim_folder(out, _SETTINGS, {"choice of --fill": fill}))
+    )
     waiting = [frame for frame in frames if not all((out / f).exists() for f in frame.outputs)]
     faults: dict[str, str] = {}
 
@@ -83,7 +84,11 @@ def prepare_data(
         split: [(*f.outputs, "", f.scene) for f in members] for split, members in splits.items()
     }
     write_lists(
-        out, rows, depth_scale=1000, protocol="nyu", intrinsics=kinect.COLOUR_CAMERA._asdict()
+        out,
+        rows,
+        depth_scale=1000,
+        protocol="nyu",
+        intrinsics={name: getattr(kinect.COLOUR_CAMERA, name) for name in ("fx", "fy", "cx", "cy")},
     )
     if not test_scenes:
         say("Warning: without --test-scenes, the rooms of NYU's official test may be in 'train'.")
@@ -122,18 +127,6 @@ def _sample(source: Path, fps: float, fill: bool) -> list[RawFrame]:
     return frames
 
 
-def _claim(out: Path, settings: str) -> None:
-    """Make sure that `out` is new, or holds earlier work with the same settings."""
-    record = out / _SETTINGS
-    if record.exists():
-        if (earlier := record.read_text()) != settings:
-            raise UserError(f"{out} was prepared with {earlier}. Choose another --out.")
-        return
-    if out.exists() and list_files(out):
-        raise UserError(f"{out} already holds other files. Choose another --out.")
-    write_file(record, settings)
-
-
 def _write(frame: RawFrame, out: Path) -> None:
     rgb, depth, _ = frame.read()
     assert depth is not None
@@ -141,16 +134,11 @@ def _write(frame: RawFrame, out: Path) -> None:
     write_picture(out / frame.outputs[1], np.rint(depth * 1000).astype(np.uint16))
 
 
-def _room(scene: str | None) -> str:
-    """kitchen_0028a and kitchen_0028b are two recordings of one room."""
-    return re.sub(r"(?<=\d)[a-z]$", "", scene or "")
-
-
 def _split(frames: Sequence[RawFrame], test_scenes: Collection[str]) -> dict[str, list[RawFrame]]:
-    test_rooms = {_room(scene) for scene in test_scenes}
-    by_room = [RawFrame(f.name, _room(f.scene), f.colour, f.depth, f.fill) for f in frames]
+    test_rooms = {room_of(scene) for scene in test_scenes}
+    by_room = [RawFrame(f.name, room_of(f.scene), f.colour, f.depth, f.fill) for f in frames]
     train = [frame for frame in by_room if frame.scene not in test_rooms]
-    train, val = carve_validation(train) if len(train) > 1 else (train, [])
+    train, val = held_out_groups(train) if len(train) > 1 else (train, [])
     test = [frame for frame in by_room if frame.scene in test_rooms]
     return {name: part for name, part in (("train", train), ("val", val), ("test", test)) if part}
 

@@ -1,5 +1,6 @@
 """Predictions from an exported file, without torch."""
 
+import base64
 import hashlib
 import math
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from distill_depth.errors import UserError
 from distill_depth.inference.backends.runtimes import open_session
 from distill_depth.inference.predictor import Named, Predictor
 
-METADATA_KEY = "distill_depth"
+METADATA_KEY, MEMORY_KEY = "distill_depth", "distill_depth_memory"
 
 
 class ExportNotes(BaseModel):
@@ -45,7 +46,8 @@ class ExportedPredictor(Predictor):
             raise UserError(
                 f"{path} was not written by `distill-depth export`, or by a newer version of it."
             ) from error
-        self.card = self.notes.card
+        memory = base64.b64decode(self._session.metadata.get(MEMORY_KEY, ""))
+        self.card = self.notes.card.model_copy(update={"memory": memory})
 
     @cached_property
     def identity(self) -> str:

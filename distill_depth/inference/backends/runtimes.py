@@ -52,7 +52,7 @@ def _onnxruntime(path: Path, device: str, batch: int | None) -> Session:
     # Idle workers would otherwise spin on cores that decoding and writing need.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     providers = [(provider, {"device_id": index} if index else {})]
-    session = onnxruntime.InferenceSession(path, options, providers=providers)
+    session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
     name = session.get_inputs()[0].name
     metadata = session.get_modelmeta().custom_metadata_map
     return Session(lambda image: session.run(None, {name: image})[0], metadata)

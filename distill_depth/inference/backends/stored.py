@@ -1,32 +1,23 @@
 """A folder of depth files as a Predictor."""
 
 import hashlib
-import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+
 from distill_depth.card import ModelCard
 from distill_depth.data.frames import Sample
+from distill_depth.data.pairs import same_aspect
 from distill_depth.errors import UserError
 from distill_depth.inference.predictor import Predictor
-from distill_depth.io.depth_files import png_notes, read_depth
-from distill_depth.io.folders import file_stamp, list_files, without_suffix
+from distill_depth.io.depth_files import PLAUSIBLE_METRES, Units, png_notes, read_stored
+from distill_depth.io.folders import file_stamp, list_files, read_journal, without_suffix
 
-JOURNAL = "predictions.jsonl"
-"""One row for each input: its source, files, camera and units."""
 _SUFFIXES = (".npy", ".png")
-
-
-def read_journal(folder: Path) -> Iterator[dict[str, Any]]:
-    if (journal := folder / JOURNAL).is_file():
-        with journal.open() as rows:
-            for row in rows:
-                try:
-                    yield json.loads(row)
-                except json.JSONDecodeError:  # cut short by a crash, before its files were written
-                    continue
 
 
 class StoredPredictions(Predictor):
@@ -37,7 +28,9 @@ class StoredPredictions(Predictor):
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        files = [file for file in list_files(self.folder) if file.endswith(_SUFFIXES)]
+        files = [
+            file for file in list_files(self.folder, with_outputs=True) if file.endswith(_SUFFIXES)
+        ]
         if not files:
             raise UserError(f"{folder} holds no .png or .npy predictions.")
         # Of two files for one picture the later one wins, and else the exact .npy.
@@ -64,12 +57,29 @@ class StoredPredictions(Predictor):
 
     def over(self, items: Iterable[tuple[Any, Sample]], *_: Any, **__: Any) -> Iterator[Any]:
         """It answers only for keys that have a frame's `name`."""
-        for key, _sample in items:
+        for key, sample in items:
             path = self.folder / self._find(key.name)
+            stored = read_stored(path)[0]
+            if stored.dtype.kind != "f" and stored.itemsize == 1:
+                raise UserError(f"{path} has only 8 bits, so it is a preview and holds no metres.")
+            if (
+                not same_aspect(sample.rgb.shape, stored.shape)
+                and stored.shape[0] != stored.shape[1]
+            ):
+                raise UserError(
+                    f"{path} is {stored.shape[1]}x{stored.shape[0]}, unlike its picture's shape."
+                )
             scale = (
-                None if path.suffix == ".npy" else float(png_notes(path).get("depth_scale", 1000))
+                float(png_notes(path).get("depth_scale", 1000)) if path.suffix == ".png" else None
             )
-            yield key, {"depth": read_depth(path, scale)}
+            depth = Units(scale, max_depth=math.inf).metres(stored, path)
+            if np.mean(~np.isfinite(stored)) > 0.5:
+                raise UserError(f"Most of {path} is not a number.")
+            if not self.card.relative and np.median(depth[::4, ::4]) > 2 * PLAUSIBLE_METRES[1]:
+                raise UserError(
+                    f"{path} has a median of {np.median(depth):.0f}. It must hold metres."
+                )
+            yield key, {"depth": depth}
 
     def _find(self, name: str) -> str:
         files = sorted(self._by_ending.get(name, ()))

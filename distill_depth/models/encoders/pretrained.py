@@ -32,7 +32,7 @@ def build_encoder(name: str, *, in_channels: int = 3, pretrained: bool, **option
         return encoder
     import timm
 
-    if not timm.is_model(name):
+    if ":" in name or not timm.is_model(name):  # a prefix would name a folder or an address
         raise unknown_name("encoder", name, [*ENCODERS.names(), *timm.list_models()])
     plain = timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS)
     kind = TransformerEncoder if plain else PyramidEncoder
