@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-DEVELOPMENT = ".[dev,hf,openvino]"
+DEVELOPMENT = ".[dev,openvino]"
 
 
 def run_module(*arguments: str, folder: Path = ROOT) -> None:

@@ -4,7 +4,9 @@ import os
 
 import lazy_loader
 
-__version__ = "0.2.1"
+from distill_depth.errors import not_installed
+
+__version__ = "0.3.0"
 
 # These libraries report usage by default and read the switch when they are imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -13,4 +15,11 @@ os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # The names in __init__.pyi load on first use, so `--help` and exported models never wait for torch.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    try:
+        return _load(name)
+    except ModuleNotFoundError as error:
+        raise not_installed(error) from error

@@ -7,9 +7,9 @@ from .data.frames import DataSet as DataSet
 from .data.frames import Frame as Frame
 from .data.frames import Sample as Sample
 from .data.nyu.download import download_data as download_data
-from .data.nyu.prepare import prepare_data as prepare_data
 from .data.opening import LAYOUTS as LAYOUTS
 from .data.opening import open_data as open_data
+from .data.preparing import prepare_data as prepare_data
 from .errors import UserError as UserError
 from .evaluation.comparison import compare as compare
 from .evaluation.evaluate import evaluate as evaluate
@@ -18,6 +18,7 @@ from .exporting.benchmark import benchmark as benchmark
 from .exporting.export import export as export
 from .inference.loading import load as load
 from .inference.predict import predict as predict
+from .inference.predictor import Estimate as Estimate
 from .inference.predictor import Predictor as Predictor
 from .losses import HINTS as HINTS
 from .losses import LOSSES as LOSSES
@@ -35,7 +36,9 @@ from .papers.reproduce import reproduce as reproduce
 from .process import tune_process as tune_process
 from .runs import Run as Run
 from .training.live import TRANSFORMS as TRANSFORMS
+from .workflows.calibrate import calibrate as calibrate
 from .workflows.demo import demo as demo
+from .workflows.fit import fit as fit
 from .workflows.label import label as label
 from .workflows.train import adapt as adapt
 from .workflows.train import train_student as train_student

@@ -22,6 +22,8 @@ Focal = TypeVar("Focal")
 WIDEST_FOV = 150
 # With no picture size stated, a principal point further from the middle means another size.
 _MOST_OFF_CENTRE = 0.17
+# Training zooms cover less than this, and a narrower input has less detail.
+_LONGER_LENS = 1.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,12 +187,15 @@ def elongation(card: ModelCard, size: Sequence[float]) -> float:
 
 
 def narrowing(card: ModelCard, size: Sequence[float], focal: float | None) -> float:
-    """How many times narrower than the trained width a tall picture from a longer lens runs.
+    """How many times narrower than the trained width a picture from a longer lens runs.
 
     At full width its objects would be larger than any in training, which a network makes too
     little of. The camera rule covers what is left of the difference in focal length.
     """
-    wanted = min(float(depth_factor(focal, card.focal)), elongation(card, size), card.size[1] / 32)
+    bearable = max(elongation(card, size), card.narrowest)
+    wanted = min(float(depth_factor(focal, card.focal)), bearable, card.size[1] / 32)
+    if elongation(card, size) <= 1 and wanted < _LONGER_LENS:
+        return 1.0
     return card.size[1] / round(card.size[1] / wanted) if wanted > 1 else 1.0
 
 

@@ -16,11 +16,15 @@ class ModelCard(BaseModel, frozen=True):
     """Width over height of the training pictures before resizing, if not that of `size`."""
     focal: Annotated[float, Field(gt=0, le=1000)] | None = None
     """The training camera's focal length over the picture's width, if it was known."""
+    narrowest: Annotated[float, Field(ge=1, le=4)] = 1.0
+    """It has trained on views this many times narrower than `size`."""
     relative: bool = False
     """The output is inverse depth of unknown scale and shift, not metres."""
     depth_input: Literal["never", "optional", "required"] = "never"
     depth_range: tuple[float, float] | None = None
     """Nearest and farthest training depth in metres: a guide for colour scales, not a clamp."""
+    interval: Annotated[float, Field(ge=0)] | None = None
+    """A 90% interval reaches this many of the error model's expected errors each way."""
     step: int = 0
     scores: dict[str, bool | int | float] = {}
     """Validation metrics of these weights, with the `images` and `same_recording` behind them."""

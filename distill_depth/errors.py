@@ -27,3 +27,10 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs {module}, from the '{extra}' extra. "
             f'In the project\'s folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def not_installed(error: ModuleNotFoundError) -> UserError:
+    return UserError(
+        f"This needs {error.name}, which a light install leaves out. For everything, run "
+        "`pip install .` in the project's folder, without DISTILL_DEPTH_LIGHT."
+    )

@@ -37,6 +37,7 @@ _PAIRED_SETTINGS = {
     "model",
     "loss",
     "loss_stride",
+    "sky",
     "augment",
     "optimiser",
     "batch_size",
@@ -68,7 +69,11 @@ class Record(TypedDict, total=False):
     teacher_digest: str
     teacher_scale: float
     unlabelled: int
+    unlabelled_used: int
+    """As many as the teacher had time to label."""
     unlabelled_digest: str
+    measure_next: list[str]
+    """Names of the unlabelled pictures whose measured depth would add most."""
     init: str
     init_digest: str
     control: str

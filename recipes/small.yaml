@@ -4,12 +4,26 @@ model:
   size: [168, 224]
   frozen_stages: 3
   frozen_depthwise: true
-loss: {log_rmse: 1, sobel: 3}
+  sharpen: 4
+loss:
+  log_rmse: 1
+  sobel: {weight: 3, options: {scales: [1, 2, 4], emphasis: 4}}
+loss_stride: 1
+sky: true
+intervals: true
 distil:
   hints:
     embedding: {weight: 3, fade: true}
     representation: 0.25
-augment: {zoom: [1, 1.8], roll: 5, jitter: 0.4}
+  trim: 0  # the worst-fitting pixels are the edges
+augment:
+  zoom: [1, 1.6]
+  widen: 1.25
+  roll: 5
+  turn: 3
+  dolly: 0.4
+  windows: [[1, 1], [0.75, 1], [1, 1], [0.67, 0.67]]
+  jitter: 0.4
 optimiser: {weight_decay: 0.2}
 batch_size: 16
 validations: 4

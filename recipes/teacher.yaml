@@ -8,8 +8,15 @@ model:
   anchor: true
   decoder_options: {attention: 2}
   widths: [96, 48, 24]
+  picture_skips: [16, 32]
+  sharpen: 4
   dropout: 0.2
-loss: {log_rmse: 1, sobel: 3}
-loss_stride: 4
+loss:
+  log_rmse: 1
+  sobel: {weight: 3, options: {scales: [1, 2, 4], emphasis: 4}}
+loss_stride: 1
+sky: true
+augment: {views: auto}
 validations: 4
-steps: 3000
+epochs: 22
+step_range: [600, 2000]

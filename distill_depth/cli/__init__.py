@@ -6,7 +6,7 @@ import sys
 import typer
 
 from distill_depth.cli import data, deploy, reproduce, scoring, training
-from distill_depth.errors import UserError
+from distill_depth.errors import UserError, not_installed
 from distill_depth.process import tune_process
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
+    training.fit,
     training.demo,
     training.train_teacher,
     training.train_student,
@@ -25,6 +26,7 @@ for command in (
     deploy.label,
     scoring.evaluate,
     scoring.compare,
+    deploy.calibrate,
     deploy.predict,
     deploy.export,
     deploy.benchmark,
@@ -41,8 +43,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="distill-depth")
-    except (UserError, OSError) as error:
+    except (UserError, OSError, ModuleNotFoundError) as error:
         from distill_depth.progress import say
 
-        say(f"Error: {error}")
+        say(f"Error: {not_installed(error) if isinstance(error, ModuleNotFoundError) else error}")
         sys.exit(2)

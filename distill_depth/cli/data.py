@@ -49,20 +49,27 @@ def check(
 
 @app.command()
 def prepare(
-    source: Annotated[Path, Argument(help="A folder of NYU raw dumps.")],
+    source: Annotated[Path, Argument(help="A bag, a Stray Scanner folder or NYU raw dumps.")],
     out: Out,
-    fps: Annotated[float, Option(help="Frames to keep for each second.")] = 2.0,
-    fill: Annotated[bool, Option(help="Fill holes by Levin's method.")] = True,
+    fps: Annotated[
+        float | None, Option(help="The most frames to keep a second. Default: 10, or for NYU 2.")
+    ] = None,
+    colour_topic: Annotated[str | None, Option(help="Of a bag that has several.")] = None,
+    depth_topic: Annotated[str | None, Option(help="Of a bag that has several.")] = None,
+    depth_scale: DepthScale = None,
+    fill: Annotated[bool, Option(help="Fill NYU's holes by Levin's method.")] = True,
     test_scenes: Annotated[
         Path | None,
         Option(help="NYU's labelled set, or a .txt of scenes, to keep out of training."),
     ] = None,
 ) -> None:
-    """Make a data set of NYU raw dumps. Run it again to continue."""
-    result = dd.prepare_data(source, out, fps, fill, test_scenes)
+    """Make a data set of a recording. Run it again to continue."""
+    result = call(dd.prepare_data, locals())
     counts = ", ".join(f"{count} {split}" for split, count in result["splits"].items())
-    print(f"{out}: {counts} frames ({result['already_done']} were done already).")
-    print(f"Faulty frames skipped: {len(result['faulty'])}")
+    done = f" ({result['already_done']} were done already)" * bool(result["already_done"])
+    print(f"{out}: {counts} frames{done}.")
+    if result["faulty"]:
+        print(f"Faulty frames skipped: {len(result['faulty'])}")
 
 
 @app.command()

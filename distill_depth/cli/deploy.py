@@ -30,6 +30,17 @@ def predict(
     ] = None,
     fov: Fov = None,
     intrinsics: Intrinsics = None,
+    depth: Annotated[
+        Path | None,
+        Option(metavar="FILE_OR_DIR", help="Measured depth to pull onto, named as the pictures."),
+    ] = None,
+    depth_fov: Annotated[
+        float | None, Option(metavar="DEG", help="--depth is the grid of a sensor this wide.")
+    ] = None,
+    depth_scale: DepthScale = None,
+    steady: Annotated[
+        bool, Option("--steady", help="Remove flicker, from video or from pictures in order.")
+    ] = False,
     max_frames: Annotated[
         int | None, Option(help="Stop each video or camera after this many frames.")
     ] = None,
@@ -46,6 +57,29 @@ def predict(
         raise UserError(f"{failed} of {done + failed} inputs failed, for the reasons above.")
 
 
+def calibrate(
+    model: Model,
+    out: Annotated[
+        Path, Option(metavar="RUN", help="A new folder, or for an export a .onnx file.")
+    ],
+    data: Annotated[str | None, Option(metavar="SET", help="RGB-D frames of the camera.")] = None,
+    points: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Or rows of picture, x, y, metres.")
+    ] = None,
+    fov: Fov = None,
+    intrinsics: Intrinsics = None,
+    depth_scale: DepthScale = None,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fix a model's scale for a new camera."""
+    result = call(dd.calibrate, locals())
+    print(
+        "Wrote {out}. Its depth is multiplied by {factor:.3f} (95% interval {low:.3f} to "
+        "{high:.3f}, from {pictures} pictures).".format(**result)
+    )
+
+
 def export(
     model: Annotated[str, Argument(help="A run folder or a checkpoint.")],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
@@ -54,6 +88,9 @@ def export(
     ] = None,
     fov: Fov = None,
     intrinsics: Intrinsics = None,
+    bare: Annotated[
+        bool, Option("--bare", help="The network alone, for NPUs and mobile runtimes.")
+    ] = False,
     int8: Annotated[bool, Option("--int8", help="Quantise. Needs --data.")] = False,
     data: Annotated[str | None, Option(help="Frames to calibrate and score int8 on.")] = None,
     depth_scale: DepthScale = None,
@@ -65,6 +102,7 @@ def export(
     if result["fov"]:
         print(f"It is for a camera {result['fov']:.1f} degrees wide.")
     print(f"In fp32 it agrees with torch to {result['difference']:.4%}.")
+    print(f"It leaves out: {'; '.join(result['left_out'])}.")
     if cost := result.get("int8"):
         from distill_depth.card import scored_on
 

@@ -33,6 +33,9 @@ Align = Annotated[
         help="Fit each prediction to its truth. Default: none, or inverse for relative depth.",
     ),
 ]
+StopAt = Annotated[
+    float | None, Option(metavar="METRES", help="Count missed and false stops at this distance.")
+]
 
 
 def evaluate(
@@ -48,11 +51,12 @@ def evaluate(
     depth_input: Annotated[
         str | None,
         Option(
-            metavar="none|all|N",
-            help="Measured depth for the model, or N points of it. Default: none if it can.",
+            metavar="none|all|N|tof|line",
+            help="Measured depth, N points of it, or a simulated sensor. Default: none if it can.",
         ),
     ] = None,
     align: Align = None,
+    stop_at: StopAt = None,
     mirror: Annotated[
         bool, Option("--mirror", help="Average with the mirrored picture's prediction.")
     ] = False,
@@ -74,7 +78,7 @@ def evaluate(
     print_table(tables.metric_rows(result))
     print_table(tables.part_rows(result))
     print_table(tables.band_rows(result))
-    print_paragraphs(f"Note: {note}" for note in result["notes"])
+    print_paragraphs([*tables.dangers(result), *(f"Note: {note}" for note in result["notes"])])
 
 
 def compare(
@@ -88,6 +92,7 @@ def compare(
     split: Split = None,
     protocol: Protocol = None,
     align: Align = None,
+    stop_at: StopAt = None,
     depth_scale: DepthScale = None,
     device: Device = None,
     as_json: AsJson = False,
@@ -100,6 +105,9 @@ def print_comparison(result: dict[str, Any]) -> None:
     print(tables.scope(result))
     print_table(tables.run_rows(result["runs"]))
     print_paragraphs(f"{tables.pair(gain)}. {gain['summary']}" for gain in result["gains"])
+    print_paragraphs(
+        f"{run['name']}: {line}" for run in result["runs"] for line in tables.dangers(run)
+    )
     print_paragraphs(f"Note: {note}" for note in tables.comparison_notes(result["runs"]))
     if result["report"]:
         print(f"\nReport: {result['report']}")

@@ -17,6 +17,13 @@ from distill_depth.cli.shared import DATA_HELP, Data, DepthScale, Device, Epochs
 from distill_depth.process import place
 
 Out = Annotated[Path, Option(help="A new folder for the run.")]
+Unlabelled = Annotated[
+    list[Path] | None, Option(help="Pictures, videos or recordings with no depth. Repeatable.")
+]
+Base = Annotated[
+    str | None,
+    Option(metavar="hf:NAME|none", help="A published depth model for the teacher to start from."),
+]
 
 
 def _shared_options(
@@ -39,6 +46,8 @@ def _trains(command: Callable[..., Any]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        from distill_depth.progress import printable
+
         arguments["overrides"] = arguments["overrides"] or ()
         rank, processes, _ = place()
         leads = rank == 0
@@ -51,9 +60,10 @@ def _trains(command: Callable[..., Any]) -> Callable[..., None]:
                 print(f"{str(stop) or 'Stopped.'} To continue{launcher}:", file=sys.stderr)
                 print(f"  distill-depth {shlex.join(again)}", file=sys.stderr)
             raise typer.Exit(130) from None
-        for each in (finished, finished.control) if leads else ():
-            if each is not None:
-                print(_summary(each))
+        if isinstance(finished, dict):
+            print(*map(printable, finished["summary"]), sep="\n")
+        elif leads:
+            print(*map(_summary, filter(None, (finished, finished.control))), sep="\n")
 
     own = list(inspect.signature(command).parameters.values())[:-1]
     shared = inspect.signature(_shared_options).parameters.values()
@@ -75,9 +85,23 @@ def _summary(run: Any) -> str:
 
 
 @_trains
-def train_teacher(data: Data, out: Out, **options: Any) -> Any:
+def fit(
+    data: Data,
+    out: Out,
+    unlabelled: Unlabelled = None,
+    base: Base = None,
+    teacher_recipe: Annotated[str | None, Option(help="--recipe is the student's.")] = None,
+    **options: Any,
+) -> Any:
+    """From RGB-D frames and plain pictures to an exported student, with a report."""
+    options |= {"unlabelled": unlabelled or (), "base": base, "teacher_recipe": teacher_recipe}
+    return dd.fit(data, out, **options)
+
+
+@_trains
+def train_teacher(data: Data, out: Out, base: Base = None, **options: Any) -> Any:
     """Train a teacher on RGB-D frames."""
-    return dd.train_teacher(data, out, **options)
+    return dd.train_teacher(data, out, base=base, **options)
 
 
 @_trains
@@ -85,9 +109,7 @@ def train_student(
     out: Out,
     data: Annotated[list[str] | None, Option(help=DATA_HELP)] = None,
     teacher: Annotated[str | None, Option(help="A model, or hf:NAME_OR_FOLDER.")] = None,
-    unlabelled: Annotated[
-        list[Path] | None, Option(help="Pictures or videos with no depth. Repeatable.")
-    ] = None,
+    unlabelled: Unlabelled = None,
     with_control: Annotated[
         bool, Option("--with-control", help="Also train the same network with no teacher.")
     ] = False,
@@ -117,11 +139,7 @@ def demo(
     out: Annotated[Path | None, Option(help="A new folder; by default runs/demo.")] = None,
 ) -> None:
     """Train a teacher, a student and its control on synthetic rooms, with no download."""
-    from distill_depth.cli.scoring import print_comparison
-
-    result = dd.demo(out)
-    print_comparison(result["comparison"])
-    print("Pictures:", *result["pictures"], sep="\n  ")
+    print(*dd.demo(out)["summary"], sep="\n")
 
 
 def list_names(

@@ -88,7 +88,7 @@ def _parse(override: str) -> tuple[str, Any]:
 
 def _layer(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     if any(changes.get(name) is not None for name in BUDGETS):
-        base = {**base, **dict.fromkeys(BUDGETS)}
+        base = {**base, **dict.fromkeys((*BUDGETS, "step_range"))}
     model = changes.get("model")
     # Options belong to one part and would break the part that replaces it.
     for part in ("encoder", "decoder"):

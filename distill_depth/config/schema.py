@@ -16,6 +16,7 @@ from pydantic import (
 
 Share = Annotated[float, Field(ge=0, le=1)]
 InputSide = Annotated[int, Field(ge=16, le=4096)]
+Window = Annotated[float, Field(ge=0.4, le=1)]
 Moment = NonNegativeInt | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?(%|epochs?)$")]
 """A step, a share of the run such as `25%`, or a count such as `3 epochs`."""
 
@@ -60,6 +61,12 @@ class ModelConfig(Settings):
     """Channels of the decoder's stages, coarsest first."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Dropout in the decoder."""
+    picture_skips: tuple[PositiveInt, ...] = ()
+    """Widths of small convolutions that give a transformer's decoder skips from the picture."""
+    sharpen: Annotated[int, Field(ge=0, le=8)] = 0
+    """Enlarge the decoder's depth this many times, along the picture's edges."""
+    error_channels: Annotated[int, Field(ge=0, le=64)] = 0
+    """Width of the error model, which `intervals` adds once training ends."""
     head: Literal["log", "sigmoid"] = "log"
     """Unbounded log depth, or a value from 0 to 1 for relative depth."""
     normalise: Literal["encoder", "data"] = "encoder"
@@ -114,6 +121,14 @@ class AugmentConfig(Settings):
     flip: Share = 0.5
     roll: Annotated[float, Field(ge=0, le=45)] = 2.0
     """Greatest turn about the optical axis, in degrees."""
+    turn: Annotated[float, Field(ge=0, le=30)] | None = None
+    """Crop by turning the camera about its lens, up to this many degrees past the picture."""
+    widen: Annotated[float, Field(ge=1, le=2)] = 1.0
+    """Greatest shrinking of the picture, as by a wider lens."""
+    dolly: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Greatest step back or forward, as a share of the picture's typical depth."""
+    windows: Annotated[tuple[tuple[Window, Window], ...], Field(min_length=1)] = ((1.0, 1.0),)
+    """Shares of the input's height and width. Each step takes the next, as other cameras would."""
     jitter: Annotated[float, Field(ge=0, lt=1)] = 0.3
     """Greatest relative change of brightness, contrast and saturation."""
     tint: Annotated[float, Field(ge=0, lt=1)] = 0.1
@@ -124,7 +139,7 @@ class AugmentConfig(Settings):
     """The share of pictures that take a vertical strip from another picture."""
     transforms: tuple[str, ...] = ()
     """Registered per-picture transforms. They turn the caches off."""
-    views: Annotated[int, Field(ge=0, le=64)] = 2
+    views: Annotated[int, Field(ge=0, le=64)] | Literal["auto"] = 2
     """Views (plain, mirrored, then zoomed) cached for a frozen teacher; 0 runs it live."""
 
     def draw_zoom(self, uniform: Any) -> Any:
@@ -185,6 +200,10 @@ class Recipe(Settings):
     """Stands in for `loss` on targets that are relative inverse depth."""
     loss_stride: PositiveInt = 2
     """Losses are taken on a grid this many times coarser than the input."""
+    sky: bool = False
+    """Outdoors, count the open sky above the measurements as far."""
+    intervals: bool = False
+    """Once trained, fit a model of the errors: for intervals, anchoring and unfamiliar pictures."""
     augment: AugmentConfig = AugmentConfig()
     thinning: ThinningConfig = ThinningConfig()
     distil: DistilConfig = DistilConfig()
@@ -196,6 +215,8 @@ class Recipe(Settings):
     steps: PositiveInt | None = None
     epochs: PositiveFloat | None = None
     minutes: PositiveFloat | None = None
+    step_range: tuple[PositiveInt, PositiveInt] | None = None
+    """The fewest and most steps that `epochs` may come to. Any other budget removes it."""
     seed: NonNegativeInt = 0
     validations: PositiveInt = 8
     """How many times a run is validated, evenly spaced."""

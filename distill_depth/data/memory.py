@@ -18,13 +18,20 @@ ROLES = {
 }
 
 
-def remember(frames: Mapping[str, Sequence[Frame]], inherited: Mapping[str, bytes]) -> bytes:
-    """Each picture's role and signature, for `ModelCard.memory`. Both arguments go by role."""
+def remember(
+    frames: Mapping[str, Sequence[Frame]], inherited: Mapping[str, bytes], kept: bytes = b""
+) -> bytes:
+    """Each picture's role and signature, for `ModelCard.memory`. Both mappings go by role.
+
+    The pictures of the memory `kept` keep theirs.
+    """
     order = list(ROLES)
     parts = [(order.index(role), fingerprints(each).signatures) for role, each in frames.items()]
     for role, memory in inherited.items():
         rows = _rows(memory)
         parts.append((order.index(role), rows[rows[:, 0] != order.index("validated"), 1:]))
+    rows = _rows(kept)
+    parts += [(role, rows[rows[:, 0] == role, 1:]) for role in range(len(order))]
     # A picture keeps the first of its roles.
     roles = {
         row.tobytes(): role

@@ -22,6 +22,7 @@ from distill_depth.data.layouts import (
     tum,
 )
 from distill_depth.data.layouts.source import Source
+from distill_depth.data.recordings.unpacking import is_recording, unpacked
 from distill_depth.data.synthetic.rooms import synthetic_rooms
 from distill_depth.data.torch_data import from_items
 from distill_depth.data.validation import with_validation
@@ -96,6 +97,9 @@ def _parts(data: Any, depth_scale: float | None, mixed: bool = False) -> list[Da
 def _open_path(path: Path, depth_scale: float | None, mixed: bool) -> DataSet:
     if not path.exists():
         raise UserError(f"The data set {path} does not exist.")
+    if is_recording(path):
+        dataset = _open_path(unpacked(path, True, None if mixed else depth_scale), None, False)
+        return replace(dataset, name=str(path), layout="recording")
     root = (path if path.is_dir() else path.parent).resolve()
     # In a mix, the one --depth-scale is for those sets that state none.
     units = Units() if mixed or not depth_scale else Units(depth_scale, origin="--depth-scale")

@@ -19,6 +19,7 @@ from distill_depth.data.layouts.manifest import manifest_above, stated_camera
 from distill_depth.data.layouts.names import DEPTH_FOLDERS, MASK_FOLDERS
 from distill_depth.data.likeness import SAME_PICTURE, SAME_PLACE, agreement, closest
 from distill_depth.data.pairs import upright_camera
+from distill_depth.data.recordings.unpacking import is_recording, unpacked
 from distill_depth.errors import UserError
 from distill_depth.io.folders import PathLike, list_files, without_suffix
 from distill_depth.io.outputs import is_marked
@@ -167,6 +168,8 @@ def is_depth_map(file: str) -> bool:
 def _frames_in(path: Path, seen: set[str], dropped: Counter[str]) -> list[Frame]:
     if not path.exists():
         raise UserError(f"{path} does not exist.")
+    if is_recording(path):
+        path = unpacked(path, with_depth=False)
     named_itself = not path.is_dir()
     folder, around = (path.parent if named_itself else path).resolve(), CamerasAround()
     suffixes = PICTURE_SUFFIXES + VIDEO_SUFFIXES

@@ -36,6 +36,8 @@ SCALE_TOLERANCE = 1.15
 # Of a time budget, the most that goes into labelling each of the two sets of pictures.
 LABELLING_SHARE = 0.33
 _WIDTH_STEP = 112
+# Labels are finer than the student's input, so that their edges bear zooming.
+_LABEL_DETAIL = 1.5
 
 
 class Labeller:
@@ -60,7 +62,7 @@ class Labeller:
         )
         self.identity = {
             "teacher": [teacher.identity, TeachingPrecision(context.cluster.device)],
-            "maps": [self.hinted, self.width, round(self.aspect, 3)],
+            "maps": [self.hinted, self.width, _LABEL_DETAIL, round(self.aspect, 3)],
             "settings": [distil.channels, distil.whiten, distil.hints_see_depth],
         }
         self.scale = 1.0
@@ -185,7 +187,11 @@ class Labeller:
                 for name in self.hinted
             }
             facts = {"aided": np.array(targets.aided), "fit": np.array(targets.fit, np.float32)}
-            return fit_depth("pseudo", label, frame_size(self.width, self.aspect)) | hints | facts
+            return (
+                fit_depth("pseudo", label, frame_size(_LABEL_DETAIL * self.width, self.aspect))
+                | hints
+                | facts
+            )
 
         return stack(list(itertools.starmap(row, taught)))
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from distill_depth.config.schema import Recipe
+from distill_depth.data.coverage import unmeasured_places
 from distill_depth.data.fingerprints import fingerprints
 from distill_depth.data.frames import DataSet, Frame
 from distill_depth.data.memory import recall
@@ -34,7 +35,7 @@ from distill_depth.training.plan import (
     content_digest,
     is_live,
 )
-from distill_depth.training.task import Measures, Objective, Position, Task
+from distill_depth.training.task import Measures, Objective, Position, Task, without_metres
 
 # Of a batch. However many plain pictures there are, the measured frames must hold the scale.
 MOST_UNLABELLED = 0.75
@@ -128,6 +129,8 @@ def plan_student(
     facts = Record(
         agreement=not measured, unlabelled=len(plain), unlabelled_digest=content_digest(plain)
     )
+    if measured and plain and not dataset.live:
+        facts["measure_next"] = _say_unmeasured(context, measured, plain)
     record = context.describe(recipe, dataset, **facts)
 
     live = recipe.distil.live or is_live(measured, recipe)
@@ -135,6 +138,8 @@ def plan_student(
     tables = labeller.tables(measured, plain, live)
     if measured and not dataset.relative:
         labeller.measure_fit(tables[0])
+    if plain:
+        context.cluster.say(f"The student learns from {len(labeller.plain)} unlabelled pictures.")
     counts = _counts(recipe, [len(table.rows) for table in tables])
     samplers = [
         context.sampler(table, recipe, card, n) for table, n in zip(tables, counts, strict=True)
@@ -150,7 +155,7 @@ def plan_student(
         samplers,
         card,
         dataset,
-        record | {"teacher_scale": labeller.scale},
+        record | {"teacher_scale": labeller.scale, "unlabelled_used": len(labeller.plain)},
         bool(init),
         labeller.plain,
     )
@@ -161,8 +166,8 @@ def _without_what_it_lacks(context: RunContext, recipe: Recipe, teacher: Predict
     hints = {name: term for name, term in wanted.items() if reads(name) in teacher.outputs}
     if missing := [name for name in wanted if name not in hints]:
         context.cluster.say(f"{teacher.name} has no map for these hints: {', '.join(missing)}.")
-    mix = 0 if teacher.card.relative else recipe.augment.mix  # two pictures share no scale
-    return recipe.but(distil=recipe.distil.but(hints=hints), augment=recipe.augment.but(mix=mix))
+    augment = without_metres(recipe.augment) if teacher.card.relative else recipe.augment
+    return recipe.but(distil=recipe.distil.but(hints=hints), augment=augment)
 
 
 def _check_roles(
@@ -193,6 +198,20 @@ def _unlabelled_frames(
     )
     context.cluster.say(f"{len(found.frames)} unlabelled pictures{dropped}.{nearby}")
     return found.frames
+
+
+def _say_unmeasured(
+    context: RunContext, measured: Sequence[Frame], plain: Sequence[Frame]
+) -> list[str]:
+    share, frames = unmeasured_places(measured, plain)
+    if share < 0.1:
+        return []
+    names = [frame.name for frame in frames]
+    context.cluster.say(
+        f"{share:.0%} of the unlabelled pictures show views that no measured frame has, so their "
+        f"metres rest on the teacher. Most worth measuring next: {', '.join(names)}."
+    )
+    return names
 
 
 def _counts(recipe: Recipe, sizes: Sequence[int]) -> list[int]:

@@ -19,12 +19,12 @@ from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import choose_alignment
 from distill_depth.evaluation.protocols import PROTOCOLS
 from distill_depth.evaluation.scoring import (
-    DepthInput,
     FrameScore,
     protocol_name,
     score_frames,
     summarise,
 )
+from distill_depth.evaluation.sensors import SENSORS, DepthInput
 from distill_depth.inference.predictor import Predictor
 from distill_depth.progress import counting
 
@@ -80,7 +80,10 @@ def assess(
     align: str | None = None,
     mirror: bool = False,
     bands: Sequence[float] | None = None,
+    stop_at: float | None = None,
 ) -> Assessment:
+    if stop_at is not None and not 0 < stop_at < math.inf:
+        raise UserError(f"--stop-at is a distance in metres, not {stop_at}.")
     relative_truth = selections[0].dataset.relative
     align = choose_alignment(align, predictor.card.relative, relative_truth)
     depth_input = _choose_depth_input(depth_input, predictor, relative_truth)
@@ -131,6 +134,7 @@ def assess(
         "same_recording": same_recording,
         "skipped": sum(len(selection.frames) for selection in selections) - len(scores),
         "bands": list(_by_band(scores, edges)),
+        "stops": None if stop_at is None or relative_truth else _stops(scores, stop_at),
         "parts": parts if len(parts) > 1 else [],
     }
     return Assessment(result | {"notes": list(_caveats(result))}, scored)
@@ -166,11 +170,25 @@ def _by_band(scores: Sequence[FrameScore], edges: Sequence[float]) -> Iterator[d
             }
 
 
+def _stops(scores: Sequence[FrameScore], limit: float) -> dict[str, float]:
+    """Frames in which a hundredth of the measured pixels is nearer than `limit`, or seems to be."""
+    called, needed = (np.array([score.nearest for score in scores]) < limit).T
+    counts = {
+        "needed": needed,
+        "missed": needed & ~called,
+        "clear": ~needed,
+        "false": called & ~needed,
+    }
+    return {"at": limit} | {name: int(frames.sum()) for name, frames in counts.items()}
+
+
 def _caveats(result: dict[str, Any]) -> Iterator[str]:
     """Whatever makes the score differ from plain metres, on unseen frames, from the picture."""
     if (given := result["depth_input"]) != "none":
         amount = "all the measured depth" if given == "all" else f"{given} measured points a frame"
-        yield f"Scored with depth input: the model was given {amount}."
+        yield f"Scored with depth input: the model was given {SENSORS.get(given, amount)}."
+    if count := round(result.get("unfamiliar", 0) * result["images"]):
+        yield f"The model flags {count} of these frames as unlike any that it learnt from."
     if result["model_labelled"]:
         yield "The truth is model-labelled, so this is agreement with that model, not accuracy."
     if result["relative_truth"]:
@@ -196,12 +214,12 @@ def _choose_depth_input(
 ) -> DepthInput:
     takes = predictor.card.depth_input
     text = ("all" if takes == "required" else "none") if asked is None else str(asked)
-    if not re.fullmatch(r"none|all|[1-9]\d*", text):
-        raise UserError(f"--depth-input is none, all or a positive number of points, not '{text}'.")
+    if not re.fullmatch(r"none|all|tof|line|[1-9]\d*", text):
+        raise UserError(
+            f"--depth-input is none, all, tof, line or a positive number of points, not '{text}'."
+        )
     if text == "none" and takes == "required":
         raise UserError("This model needs measured depth: use --depth-input all, or a number.")
-    if text != "none" and takes == "never":
-        raise UserError("This model sees only the picture, so --depth-input must be none.")
     if text != "none" and relative_truth:
         raise UserError("Relative depth cannot be a model's depth input, which is in metres.")
     return int(text) if text.isdecimal() else text

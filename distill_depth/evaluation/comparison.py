@@ -11,8 +11,8 @@ from distill_depth.data.frames import groups
 from distill_depth.data.opening import open_as_stored
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import Assessment, ScoredFrame, assess, select
-from distill_depth.evaluation.gain import paired_gain, verdict
-from distill_depth.evaluation.scoring import ReadFrame, given_depth
+from distill_depth.evaluation.gain import paired_gain, verdict, worse_in
+from distill_depth.evaluation.sensors import given_depth
 from distill_depth.evaluation.timing import time_side_by_side
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.predictor import Predictor
@@ -38,11 +38,11 @@ class Entry:
 def costs(entries: Sequence[Entry]) -> list[dict[str, Any]]:
     """Size, and the median time from one scored picture to its depth."""
     frame = entries[0].assessment.frames[0].frame
-    read = ReadFrame(frame.name, frame.read())
+    sample = frame.read()
     calls = {}
     for entry in entries:
-        depth = given_depth(read, entry.assessment.result["depth_input"])
-        calls[entry.name] = partial(entry.predictor.run, [read.sample._replace(depth=depth)])
+        depth = given_depth(frame.name, sample, entry.assessment.result["depth_input"])
+        calls[entry.name] = partial(entry.predictor.run, [sample._replace(depth=depth)])
     times = time_side_by_side(calls, TIMING_SECONDS)
     unknown = {"parameters": None, "macs": None}
     return [
@@ -89,6 +89,13 @@ def gains(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
         members = _groups(ours)
         measured = paired_gain([f.score for f in ours], [f.score for f in theirs], members)
         word, summary = verdict(measured["rmse"])
+        if behind := worse_in(measured):
+            word, summary = (
+                "mixed"
+                if word == "gain" and any((each["high"] or 0) < 0 for each in measured.values())
+                else word,
+                f"{summary} {behind}",
+            )
         if seen := len(pairs) - len(unseen):
             summary += f" Frames left out because they or the teacher learnt from them: {seen}."
         yield row | measured | {"groups": len(set(members)), "verdict": word, "summary": summary}
@@ -112,6 +119,7 @@ def compare(
     split: str | None = None,
     protocol: str | None = None,
     align: str | None = None,
+    stop_at: float | None = None,
     depth_scale: float | None = None,
     device: str | None = None,
 ) -> dict[str, Any]:
@@ -138,7 +146,9 @@ def compare(
     entries = []
     for (name, model), predictor in zip(models.items(), predictors, strict=True):
         run = Run(model) if isinstance(model, str | os.PathLike) and Run(model).record else None
-        entries.append(Entry(name, run, predictor, assess(predictor, selections, align=align)))
+        entries.append(
+            Entry(name, run, predictor, assess(predictor, selections, align=align, stop_at=stop_at))
+        )
     first = entries[0].assessment.result
     result = {key: first[key] for key in ("data", "split", "protocol", "images")} | {
         "runs": [

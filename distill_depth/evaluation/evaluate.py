@@ -8,8 +8,9 @@ from typing import Any
 from distill_depth.data.opening import open_as_stored
 from distill_depth.errors import UserError
 from distill_depth.evaluation.assessment import ScoredFrame, assess, select
+from distill_depth.evaluation.edges import EDGE_METRICS
 from distill_depth.evaluation.metrics import METRICS
-from distill_depth.evaluation.scoring import DepthInput
+from distill_depth.evaluation.sensors import DepthInput
 from distill_depth.inference.backends.stored import StoredPredictions
 from distill_depth.inference.loading import Model, load
 from distill_depth.io.folders import PathLike
@@ -27,6 +28,7 @@ def evaluate(
     align: str | None = None,
     mirror: bool = False,
     bands: Sequence[float] | None = None,
+    stop_at: float | None = None,
     csv: PathLike | None = None,
     depth_scale: float | None = None,
     device: str | None = None,
@@ -34,8 +36,9 @@ def evaluate(
 ) -> dict[str, Any]:
     """The metrics of exactly what `predict` returns, and what they were measured on.
 
-    `split` defaults to test, or else val, or else "all" frames. `depth_input` is "none", "all" or
-    a number of points. `align` is "none", "median" or "inverse". `bands` are the metres at which
+    `split` defaults to test, or else val, or else "all" frames. `depth_input` is "none", "all",
+    "tof", "line" or a number of points. `stop_at` counts missed and false stops at that many
+    metres. `align` is "none", "median" or "inverse". `bands` are the metres at which
     the errors by distance are divided. `csv` is a file for each picture's scores. The result's
     `notes` say what a reader must know, such as that the model trained on these frames.
     """
@@ -49,13 +52,15 @@ def evaluate(
     table = claim_file(csv, (".csv", ".txt"), [",".join(COLUMNS[:8]).encode()]) if csv else None
     if model is None:
         model = StoredPredictions(Path(predictions or "").expanduser())
-    assessment = assess(load(model, device, runtime), selections, depth_input, align, mirror, bands)
+    assessment = assess(
+        load(model, device, runtime), selections, depth_input, align, mirror, bands, stop_at
+    )
     if table:
         write_table(table, assessment.frames)
     return assessment.result
 
 
-COLUMNS = ("name", "scene", "data", "split", "protocol", "pixels", *METRICS)
+COLUMNS = ("name", "scene", "data", "split", "protocol", "pixels", *METRICS, *EDGE_METRICS)
 
 
 def write_table(path: Path, frames: Sequence[ScoredFrame]) -> None:
@@ -67,7 +72,7 @@ def write_table(path: Path, frames: Sequence[ScoredFrame]) -> None:
         writer.writerow(COLUMNS)
         for (dataset, split, protocol, _), frame, score, _ in frames:
             texts = (frame.name, frame.scene or "", dataset.name, split, protocol)
-            values = (f"{score.metrics[metric]:.6g}" for metric in METRICS)
+            values = (f"{score.metrics[m]:.6g}" if m in score.metrics else "" for m in COLUMNS[6:])
             writer.writerow([*map(_inert, texts), score.pixels, *values])
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from distill_depth.card import scored_on
 from distill_depth.data.frames import Frame, spread
 from distill_depth.evaluation.alignment import aligned, choose_alignment
-from distill_depth.evaluation.scoring import DepthInput, ReadFrame, predict_truth, scored_truth
+from distill_depth.evaluation.scoring import ReadFrame, predict_truth, scored_truth
+from distill_depth.evaluation.sensors import DepthInput
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.colours import colourise
 from distill_depth.io.outputs import replacing
@@ -50,7 +51,8 @@ def frame_tiles(
 ) -> Tiles:
     sample = frame.read()
     relative = predictor.card.relative
-    ((_, prediction),) = predict_truth(predictor, [ReadFrame(frame.name, sample)], depth_input)
+    ((_, outputs),) = predict_truth(predictor, [ReadFrame(frame.name, sample)], depth_input)
+    prediction = outputs["depth"]
     truth = np.zeros_like(prediction)
     if sample.depth is not None and sample.depth.any():
         truth = scored_truth(sample.depth, relative_truth)

@@ -9,8 +9,9 @@ from scipy.special import ndtr, stdtrit
 
 from distill_depth.evaluation.metrics import higher_is_better
 from distill_depth.evaluation.scoring import FrameScore
+from distill_depth.evaluation.tables import HEADINGS
 
-GAIN_METRICS = ("rmse", "abs_rel", "delta1")
+GAIN_METRICS = ("rmse", "abs_rel", "delta1", "edge_contrast")
 RESAMPLES = 10_000
 FEWEST_GROUPS = 5
 
@@ -20,14 +21,12 @@ def paired_gain(
 ) -> dict[str, dict[str, Any]]:
     """For each of GAIN_METRICS, the `gain` and the `low` and `high` ends of its 95% interval.
 
-    An error's gain is the share by which it is below the control's; δ1's is the difference.
+    An error's gain is the share by which it is below the control's; the others' is the difference.
     Frames of one scene err together, so whole groups are resampled, for both models at once.
     With too few groups the ends are None.
     """
-    rows = [
-        [1.0, *(score.metrics[metric] for metric in GAIN_METRICS for score in pair)]
-        for pair in zip(student, control, strict=True)
-    ]
+    pairs = list(zip(student, control, strict=True))
+    rows = [[value for metric in GAIN_METRICS for value in _paired(pair, metric)] for pair in pairs]
     _, members = np.unique(groups, return_inverse=True)
     count = int(members.max()) + 1
     totals = np.zeros((count, len(rows[0])))
@@ -44,12 +43,18 @@ def paired_gain(
     return {
         metric: {"gain": gain, "low": low, "high": high}
         for metric, gain, low, high in zip(GAIN_METRICS, gains, *ends, strict=True)
+        if any(metric in score.metrics for score in student)
     }
 
 
+def _paired(pair: Sequence[FrameScore], metric: str) -> list[float]:
+    """Whether the frame has this metric, and its two values."""
+    return [metric in pair[0].metrics, *(score.metrics.get(metric, 0.0) for score in pair)]
+
+
 def _gains(totals: np.ndarray) -> np.ndarray:
-    """From rows of (frames, student's sum, control's sum, ...) to rows of gains."""
-    frames, student, control = totals[:, :1], totals[:, 1::2], totals[:, 2::2]
+    """From rows of (frames, student's sum, control's sum) for each metric to rows of gains."""
+    frames, student, control = totals[:, ::3].clip(1), totals[:, 1::3], totals[:, 2::3]
     return np.where(
         [higher_is_better(metric) for metric in GAIN_METRICS],
         (student - control) / frames,
@@ -70,3 +75,13 @@ def verdict(rmse: dict[str, Any]) -> tuple[str, str]:
         return "worse", f"No gain: {change} (95% interval {-high:.1%} to {-low:.1%} higher)."
     span = f"{-low + 0:.1%} higher to {high:.1%} lower"
     return "none", f"No gain: {change}, and the 95% interval ({span}) includes zero."
+
+
+def worse_in(gains: dict[str, dict[str, Any]]) -> str:
+    """A sentence on the headline metrics besides RMSE in which the student is behind, if any."""
+    behind = [
+        HEADINGS[metric] + " (within noise)" * (each["high"] is None or each["high"] >= 0)
+        for metric, each in gains.items()
+        if metric != "rmse" and each["gain"] < 0
+    ]
+    return f"The student is worse than the control in {', '.join(behind)}." if behind else ""

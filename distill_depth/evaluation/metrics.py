@@ -19,11 +19,11 @@ METRICS = (
 
 
 def higher_is_better(metric: str) -> bool:
-    return metric.startswith("delta")
+    return metric.startswith(("delta", "edge", "boundary"))
 
 
 def depth_metrics(prediction: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """Every entry of METRICS, for two flat arrays of positive depths."""
+    """METRICS, and the `bias` by which depth is too far, for two flat arrays of positive depths."""
     ratio = prediction / truth
     worse_ratio = np.maximum(ratio, truth / prediction)
     error = np.abs(prediction - truth)
@@ -38,4 +38,5 @@ def depth_metrics(prediction: np.ndarray, truth: np.ndarray) -> dict[str, float]
         "log10": float(np.abs(log_error).mean()) / math.log(10),
         "silog": 100 * float(log_error.std()),
         "mae": float(error.mean()),
+        "bias": float(ratio.mean()) - 1,
     }

@@ -1,7 +1,6 @@
 """Scoring a Predictor on frames: each picture on its own, then the mean over pictures."""
 
 import math
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
@@ -16,13 +15,12 @@ from distill_depth.data.frames import DataSet, Frame, Sample
 from distill_depth.data.likeness import signature
 from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import aligned, choose_alignment
+from distill_depth.evaluation.edges import EDGE_METRICS, edge_metrics
 from distill_depth.evaluation.metrics import METRICS, depth_metrics
-from distill_depth.evaluation.protocols import PROTOCOLS
-from distill_depth.inference.predictor import Named, Predictor
+from distill_depth.evaluation.protocols import PROTOCOLS, Protocol
+from distill_depth.evaluation.sensors import DepthInput, given_depth, sensor_fov
+from distill_depth.inference.predictor import ERROR_OUTPUTS, Named, Predictor, is_unfamiliar
 from distill_depth.io.threads import prefetched
-
-DepthInput = str | int
-"""The measured depth that a model is given: "none", "all", or a number of random points."""
 
 # Stands in for an infinite prediction; its square still fits in float32.
 FARTHEST = 1e6
@@ -35,6 +33,8 @@ class FrameScore(NamedTuple):
     bands: tuple["FrameScore | None", ...] = ()
     """The same for each distance band, or None where the frame has no pixel in it."""
     signature: np.ndarray | None = None
+    nearest: tuple[float, float] = (math.inf, math.inf)
+    """The first percentile of its predicted and of its true depth."""
 
 
 class ReadFrame(NamedTuple):
@@ -71,14 +71,23 @@ def score_frames(
         if each.sample.depth is not None
     )
     scores = []
-    for (name, sample), prediction in predict_truth(predictor, read, depth_input, mirror):
+    as_estimated = depth_input == align == "none" and not mirror and "errors" in predictor.outputs
+    interval = predictor.card.interval if as_estimated else None
+    for (name, sample), outputs in predict_truth(
+        predictor, read, depth_input, mirror, bool(interval)
+    ):
         assert sample.depth is not None
         truth = rules.crop(scored_truth(sample.depth, dataset.relative))
         if (valid := (truth > rules.min_depth) & (truth < rules.max_depth)).any():
             kinds = predictor.card.relative, dataset.relative
-            fitted = aligned(rules.crop(prediction), truth, valid, align, *kinds, farthest)
-            clamped = fitted[valid].clip(rules.min_depth, min(rules.max_depth, FARTHEST))
-            score = _score(name, clamped, truth[valid], bands)
+            fitted = aligned(rules.crop(outputs["depth"]), truth, valid, align, *kinds, farthest)
+            score = _score_map(
+                name, fitted, rules, sample.depth.shape, np.where(valid, truth, 0), bands
+            )
+            if interval:
+                off = np.abs(np.log(fitted[valid] / truth[valid]))
+                inside = np.mean(off <= interval * rules.crop(outputs["spread"])[valid])
+                score.metrics.update(coverage=float(inside), unfamiliar=is_unfamiliar(outputs))
             scores.append(score._replace(signature=signature(sample.rgb)) if signed else score)
     return scores
 
@@ -100,22 +109,20 @@ def metrics(prediction: ArrayLike, truth: ArrayLike, protocol: str = "full") -> 
     for own, true in zip(
         *(x.reshape(-1, *x.shape[-2:]) for x in (predictions, truths)), strict=True
     ):
-        own, true = rules.crop(_on_grid(own, true)), rules.crop(true)
+        own, true, size = rules.crop(_on_grid(own, true)), rules.crop(true), true.shape
         if (valid := (true > rules.min_depth) & (true < rules.max_depth)).any():
-            scores.append(
-                _score(
-                    "",
-                    own[valid].clip(rules.min_depth, min(rules.max_depth, FARTHEST)),
-                    true[valid],
-                )
-            )
+            scores.append(_score_map("", own, rules, size, np.where(valid, true, 0)))
     return summarise(scores)
 
 
 def summarise(scores: Sequence[FrameScore]) -> dict[str, float]:
     if not scores:
         raise UserError("No frame has valid depth inside the protocol's crop and range.")
-    return {metric: fmean(score.metrics[metric] for score in scores) for metric in METRICS}
+    values = {
+        metric: [score.metrics[metric] for score in scores if metric in score.metrics]
+        for metric in (*METRICS, *EDGE_METRICS, "bias", "coverage", "unfamiliar")
+    }
+    return {metric: fmean(each) for metric, each in values.items() if each}
 
 
 def scored_truth(depth: np.ndarray, relative: bool) -> np.ndarray:
@@ -128,19 +135,29 @@ def predict_truth(
     frames: Iterable[ReadFrame],
     depth_input: DepthInput = "none",
     mirror: bool = False,
-) -> Iterator[tuple[ReadFrame, np.ndarray]]:
-    """Each frame's prediction on the grid of its depth, which is never resized itself."""
+    with_errors: bool = False,
+) -> Iterator[tuple[ReadFrame, Named]]:
+    """Each frame's `depth` on the grid of its truth, which is never resized itself.
 
-    def both_ways(samples: Sequence[Sample]) -> list[Named]:
-        mirrored = predictor.run([view_of(sample, 1, 0, 0, mirrored=True) for sample in samples])
-        pairs = zip(predictor.run(samples), mirrored, strict=True)
-        return [{"depth": (one["depth"] + other["depth"][:, ::-1]) / 2} for one, other in pairs]
+    `with_errors` adds the expected log error there as `spread`, and the `strangeness`.
+    """
+    names = ["depth", *ERROR_OUTPUTS * with_errors]
+
+    def run(samples: Sequence[Sample]) -> list[Named]:
+        found = predictor.run(samples, names, sensor_fov(depth_input))
+        if not mirror:
+            return found
+        mirrored = [view_of(sample, 1, 0, 0, mirrored=True) for sample in samples]
+        pairs = zip(found, predictor.run(mirrored, depth_fov=sensor_fov(depth_input)), strict=True)
+        return [one | {"depth": (one["depth"] + two["depth"][:, ::-1]) / 2} for one, two in pairs]
 
     inputs = (
-        (frame, frame.sample._replace(depth=given_depth(frame, depth_input))) for frame in frames
+        (frame, frame.sample._replace(depth=given_depth(*frame, depth_input))) for frame in frames
     )
-    for frame, outputs in predictor.over(inputs, both_ways if mirror else None):
-        yield frame, _on_grid(outputs["depth"], frame.sample.depth)
+    for frame, outputs in predictor.over(inputs, run):
+        if with_errors:
+            outputs["spread"] = _on_grid(outputs["errors"][..., 0], frame.sample.depth)
+        yield frame, outputs | {"depth": _on_grid(outputs["depth"], frame.sample.depth)}
 
 
 def _on_grid(prediction: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
@@ -149,19 +166,21 @@ def _on_grid(prediction: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
     return prediction if truth is None else cv2.resize(prediction, truth.shape[::-1])
 
 
-def given_depth(frame: ReadFrame, depth_input: DepthInput) -> np.ndarray | None:
-    """A frame's depth input. Its points depend only on its name, so all models get the same."""
-    name, (_, truth, _) = frame
-    if depth_input == "none" or truth is None:
-        return None
-    if depth_input == "all":
-        return truth
-    measured = np.flatnonzero(truth > 0)
-    random = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
-    points = random.choice(measured, min(int(depth_input), measured.size), replace=False)
-    sparse = np.zeros(truth.shape, np.float32)
-    sparse.flat[points] = truth.flat[points]
-    return sparse
+def _score_map(
+    name: str,
+    prediction: np.ndarray,
+    rules: Protocol,
+    whole: Sequence[int],
+    truth: np.ndarray,
+    bands: Sequence[float] = (),
+) -> FrameScore:
+    """Of the protocol's crop from maps of the `whole` size. A truth of 0 is not scored."""
+    prediction, valid = prediction.clip(rules.min_depth, min(rules.max_depth, FARTHEST)), truth > 0
+    score = _score(name, prediction[valid], truth[valid], bands)
+    _, _, left, right = rules.window(*whole)
+    score.metrics.update(edge_metrics(prediction, truth, (right - left) / whole[1]))
+    own, true = (float(np.percentile(each[valid], 1)) for each in (prediction, truth))
+    return score._replace(nearest=(own, true))
 
 
 def _score(

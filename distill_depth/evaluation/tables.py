@@ -17,6 +17,8 @@ HEADINGS = {
     "log10": "log10",
     "silog": "SILog",
     "mae": "MAE",
+    "edge_contrast": "edge contrast",
+    "boundary_f1": "boundary F1",
 }
 MAIN_METRICS = ("delta1", "abs_rel", "rmse")
 
@@ -39,9 +41,17 @@ def metric_rows(result: Result) -> Cells:
 
 
 def band_rows(result: Result) -> Cells:
-    rows = [["distance", "pixels", "frames", *_headings(MAIN_METRICS)]]
+    rows = [["distance", "pixels", "frames", *_headings(MAIN_METRICS), "too far by"]]
     for band in result["bands"]:
-        rows.append([_span(band), f"{band['share']:.1%}", str(band["images"]), *_cells(band)])
+        rows.append(
+            [
+                _span(band),
+                f"{band['share']:.1%}",
+                str(band["images"]),
+                *_cells(band),
+                f"{band['bias']:+.0%}",
+            ]
+        )
     return rows
 
 
@@ -53,7 +63,9 @@ def part_rows(result: Result) -> Cells:
     ]
 
 
-def run_rows(runs: Sequence[Result], metrics: Sequence[str] = MAIN_METRICS) -> Cells:
+def run_rows(
+    runs: Sequence[Result], metrics: Sequence[str] = (*MAIN_METRICS, *list(HEADINGS)[-2:])
+) -> Cells:
     return [
         ["run", *_headings(metrics), "M params", "GMAC", "ms"],
         *(
@@ -73,8 +85,27 @@ def run_band_rows(runs: Sequence[Result]) -> Cells:
     return [
         ["run", *map(_span, runs[0]["bands"])],
         ["share of pixels", *(f"{band['share']:.1%}" for band in runs[0]["bands"])],
-        *([run["name"], *(f"{band['abs_rel']:.3f}" for band in run["bands"])] for run in runs),
+        *(
+            [
+                run["name"],
+                *(f"{band['abs_rel']:.3f} ({band['bias']:+.0%})" for band in run["bands"]),
+            ]
+            for run in runs
+        ),
     ]
+
+
+def dangers(result: Result) -> list[str]:
+    """What a robot that acts on this depth would meet."""
+    lines = []
+    if stops := result["stops"]:
+        lines.append(
+            f"Stopping at {stops['at']:g} m: it misses {stops['missed']} of the {stops['needed']} "
+            f"frames that need a stop, and stops in {stops['false']} of the other {stops['clear']}."
+        )
+    if "coverage" in result:
+        lines.append(f"Its 90% interval holds {result['coverage']:.1%} of the true depths.")
+    return lines
 
 
 def comparison_notes(runs: Sequence[Result]) -> list[str]:
@@ -98,4 +129,7 @@ def _headings(metrics: Sequence[str]) -> list[str]:
 
 
 def _cells(result: Result, metrics: Sequence[str] = MAIN_METRICS) -> list[str]:
-    return [f"{result[metric]:.{2 if metric == 'silog' else 3}f}" for metric in metrics]
+    return [
+        f"{result[metric]:.{2 if metric == 'silog' else 3}f}" if metric in result else "-"
+        for metric in metrics
+    ]

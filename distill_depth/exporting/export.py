@@ -1,6 +1,7 @@
 """From a run folder to one ONNX file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from distill_depth.data.frames import DataSet, spread
 from distill_depth.data.opening import open_data
 from distill_depth.errors import UserError
 from distill_depth.evaluation.scoring import score_frames, summarise
-from distill_depth.exporting.graph import OPSET, Deployed, describe, to_onnx
+from distill_depth.exporting.graph import BARE_OPSET, OPSET, Bare, Deployed, to_onnx, to_opset_17
 from distill_depth.exporting.int8 import quantise
 from distill_depth.inference.backends.exported import ExportedPredictor, ExportNotes
 from distill_depth.inference.backends.network import NetworkPredictor
@@ -54,6 +55,7 @@ def export(
     size: tuple[int, int] | str | None = None,
     fov: float | None = None,
     intrinsics: Intrinsics | None = None,
+    bare: bool = False,
     int8: bool = False,
     data: Any = None,
     depth_scale: float | None = None,
@@ -61,13 +63,16 @@ def export(
     """Write `out`, which takes uint8 RGB (B, H, W, 3) and gives float32 metres (B, H, W).
 
     `size`, as (height, width) or "WIDTHxHEIGHT", makes every shape static. `fov` or `intrinsics`
-    names the camera that the file is for. `int8` calibrates on the training frames of `data`.
+    names the camera that the file is for. `bare` writes the network alone, for NPUs and mobile
+    runtimes. `int8` calibrates on the training frames of `data`.
     Returns the file's facts, with its largest relative `difference` from torch and, for int8,
     the validation scores before and after.
     """
     out = claim_file(out, [".onnx"], [b"distill-depth"])
     if int8 != (data is not None):
         raise UserError("--int8 and --data go together: int8 is calibrated on training frames.")
+    if bare and int8:
+        raise UserError("--bare is for a device's own compiler, so leave int8 to that.")
     static = None if size is None else _picture_size(size)
     if dataset := open_data(data, depth_scale) if int8 else None:
         say_conventions(dataset, ["train"])
@@ -76,12 +81,21 @@ def export(
 
     factor = 1.0 if card.relative else float(depth_factor(card.focal, source.card.focal))
     factor /= source.card.size[1] / card.size[1]  # a narrower input has taken up this much
-    reference = Deployed(source.network, card.size, factor).eval()
+    deploy = Bare if bare else partial(Deployed, static=bool(static))
+    reference = deploy(source.network, card.size, factor).eval()
     folded = fold_batch_norm(source.network, example_inputs(card, source.device)[:1])
-    graph = to_onnx(Deployed(folded, card.size, factor, bool(static)), static or (480, 640))
+    graph = to_onnx(deploy(folded, card.size, factor), static or (480, 640))
+    if bare:
+        to_opset_17(graph)
+        static, card = card.size, card.model_copy(update={"interval": None})
     cost = network_cost(source.network, card)
     notes = ExportNotes(
-        card=card, picture_size=static, parameters=cost["parameters"], macs=cost["macs"]
+        card=card,
+        picture_size=static,
+        bare=bare,
+        opset=BARE_OPSET if bare else OPSET,
+        parameters=cost["parameters"],
+        macs=cost["macs"],
     )
     with replacing(out) as scratch:
         _save(graph, notes, scratch)
@@ -89,14 +103,30 @@ def export(
         if dataset is not None:
             report["int8"] = _to_int8(graph, notes, scratch, dataset)
     fov = card.focal and fov_from_focal(card.focal)
-    facts = {"opset": OPSET, "size": card.size, "picture_size": static, "fov": fov}
+    facts = {"opset": notes.opset, "size": card.size, "picture_size": static, "fov": fov}
+    facts["left_out"] = list(_left_out(source.card, bare))
     return {"file": out, "file_bytes": out.stat().st_size, **facts, **report}
+
+
+def _left_out(card: ModelCard, bare: bool) -> Iterator[str]:
+    if card.depth_input == "optional":
+        yield "the depth encoder"
+    yield "anchoring to measured depth and steadying video, which this library does around it"
+    if bare:
+        yield "resizing, and the exponential that makes metres"
+    if bare or card.interval is None:
+        yield "intervals and the flag for unfamiliar pictures"
 
 
 def _exportable(model: Model) -> NetworkPredictor:
     source = load(model, "cpu")
     if not isinstance(source, NetworkPredictor) or source.device.type != "cpu":
         raise UserError(f"Only a run folder or checkpoint can be exported, not {model}.")
+    if source.network.base is not None:
+        raise UserError(
+            f"{model} holds a published model, which is too large for a device. "
+            "Export a student of it."
+        )
     if source.card.depth_input == "required":
         raise UserError(
             "This model needs measured depth as an input, and an exported file takes only a "
@@ -134,9 +164,10 @@ def _card_for(
             "The file does not undo the lens's distortion. Undistort the pictures that it is given."
         )
     focal = stated_focal([round(side) for side in size or (1, 1)], fov=fov, camera=camera)
-    changes: dict[str, Any] = {"depth_input": "never"}
-    if size and elongation(card, size) != 1:
-        narrower = narrowing(card, size, focal)
+    changes: dict[str, Any] = {"depth_input": "never", "narrowest": 1.0}
+    size = size or (1, card.picture_aspect)
+    narrower = narrowing(card, size, focal)
+    if elongation(card, size) != 1 or narrower != 1:
         changes |= {"size": network_size(card, size, narrower), "aspect": size[1] / size[0]}
     if focal and card.focal and not card.relative:
         factor = depth_factor(focal, card.focal)
@@ -148,7 +179,7 @@ def _card_for(
 
 
 def _save(graph: onnx.ModelProto, notes: ExportNotes, path: Path) -> None:
-    describe(graph, notes)
+    onnx.helper.set_model_props(graph, notes.properties())
     onnx.checker.check_model(graph)
     onnx.save(graph, path)
 
@@ -160,13 +191,12 @@ def _check(path: Path, reference: Deployed, static: tuple[int, int] | None) -> f
         runtime: open_session(path, runtime, batch=None) for runtime in installed_runtimes()
     }
     worst = dict.fromkeys(sessions, 0.0)
+    metres = torch.exp if isinstance(reference, Bare) else torch.as_tensor
     for batch, size in [(1, static)] if static else [(1, (480, 640)), (2, (751, 1003))]:
-        blotches = example_inputs(ModelCard(size=size), torch.device("cpu"))[0].permute(0, 2, 3, 1)
-        noise = torch.rand(batch, *size, 3, generator=torch.Generator().manual_seed(0))
-        image = (215 * blotches + 40 * noise).byte().contiguous()
-        expected = reference(image)
+        image = reference.example(size, batch)
+        expected = metres(reference(image)[0])
         for runtime, session in sessions.items():
-            exported = torch.from_numpy(session.run(image.numpy()))
+            exported = metres(torch.from_numpy(session.run(image.numpy())[0]))
             worst[runtime] = max(worst[runtime], relative_difference(exported, expected))
     for runtime, difference in worst.items():
         if difference > TOLERANCE:

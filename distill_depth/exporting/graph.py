@@ -1,7 +1,6 @@
 """From a torch network to one self-contained ONNX graph: bytes in, metres out."""
 
-import base64
-import json
+import math
 from collections.abc import Sequence
 
 import onnx
@@ -10,36 +9,65 @@ import torch
 from torch import Tensor, nn
 
 from distill_depth import __version__
-from distill_depth.camera import fov_from_focal
+from distill_depth.card import ModelCard
 from distill_depth.errors import UserError
-from distill_depth.inference.backends.exported import MEMORY_KEY, METADATA_KEY, ExportNotes
+from distill_depth.inference.predictor import ERROR_OUTPUTS
+from distill_depth.models.network import DepthNetwork
+from distill_depth.models.optimising import example_inputs
 from distill_depth.models.resampling import enlarge, shrink
 from distill_depth.progress import hushing
 
-OPSET = 18
-MOST_MEMORY_BYTES = 2_500_000
-"""About 10,000 pictures. A larger record of them would outweigh a small network."""
+OPSET, BARE_OPSET = 18, 17
 
 
 class Deployed(nn.Module):
-    """uint8 RGB (B, H, W, 3) to metres (B, H, W), with the network at one fixed `size`."""
+    """uint8 RGB (B, H, W, 3) to metres (B, H, W), with the network at one fixed `size`.
+
+    An error model's maps (B, h, w, C) follow.
+    """
 
     def __init__(
-        self, network: nn.Module, size: tuple[int, int], factor: float = 1.0, static: bool = False
+        self,
+        network: DepthNetwork,
+        size: tuple[int, int],
+        factor: float = 1.0,
+        static: bool = False,
     ) -> None:
         super().__init__()
         self.network, self.size, self.factor, self.static = network, size, factor, static
+        self.names = ["depth", *ERROR_OUTPUTS * (network.errors is not None)]
 
-    def forward(self, image: Tensor) -> Tensor:
+    def example(self, size: tuple[int, int], batch: int) -> Tensor:
+        """A blotchy, noisy input that is always the same."""
+        blotches = example_inputs(ModelCard(size=size), torch.device("cpu"))[0].permute(0, 2, 3, 1)
+        noise = torch.rand(batch, *size, 3, generator=torch.Generator().manual_seed(0))
+        return (215 * blotches + 40 * noise).byte().contiguous()
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         _, height, width, _ = image.shape
         # TensorRT takes uint8 only straight into a Cast; elsewhere it is quicker to sample first.
         small = shrink(image.float() if self.static else image, self.size)
-        return enlarge(self.network(small) * self.factor, height, width)
+        depth, *more = self.network.named(self.network.run(small), self.names).values()
+        return enlarge(depth * self.factor, height, width), *(x.permute(0, 2, 3, 1) for x in more)
+
+
+class Bare(Deployed):
+    """Float colours (1, 3, h, w) from 0 to 1 to log depth (1, 1, h', w'), and nothing else."""
+
+    def __init__(self, network: DepthNetwork, size: tuple[int, int], factor: float = 1.0) -> None:
+        super().__init__(network, size, factor, static=True)
+        self.names = ["depth"]
+
+    def example(self, size: tuple[int, int], batch: int) -> Tensor:
+        return super().example(self.size, batch).permute(0, 3, 1, 2).contiguous() / 255
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return (self.network.run(image, log=True).depth + math.log(self.factor),)
 
 
 def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProto:
     """Trace at `picture_size`, which is the graph's only size if `deployed` is static."""
-    example = torch.zeros(1 if deployed.static else 2, *picture_size, 3, dtype=torch.uint8)
+    example = deployed.example(picture_size, 1 if deployed.static else 2)
     free = None if deployed.static else ({0: "batch", 1: "height", 2: "width"},)
     try:
         with hushing("torch.onnx"), hushing("onnxscript"), hushing("onnx_ir"):
@@ -47,7 +75,7 @@ def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProt
                 deployed.eval(),
                 (example,),
                 input_names=["image"],
-                output_names=["depth"],
+                output_names=deployed.names,
                 dynamic_shapes=free,
                 opset_version=OPSET,
                 verbose=False,
@@ -122,19 +150,20 @@ def bare_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     )
 
 
-def describe(model: onnx.ModelProto, notes: ExportNotes) -> None:
-    """Store `notes`, and beside them the main facts in plain keys for other programs."""
-    card = notes.card
-    camera = card.focal and {"fx_over_width": card.focal, "fov": fov_from_focal(card.focal)}
-    properties = {
-        "input": "uint8 RGB (batch, height, width, 3)",
-        "units": "relative inverse depth" if card.relative else "metres",
-        "camera": json.dumps(camera),
-        "depth_range": json.dumps(card.depth_range),
-        "scores": json.dumps(card.scores),
-        "opset": str(OPSET),
-        METADATA_KEY: notes.model_dump_json(),
-    }
-    if 0 < len(card.memory) <= MOST_MEMORY_BYTES:
-        properties[MEMORY_KEY] = base64.b64encode(card.memory).decode()
-    onnx.helper.set_model_props(model, properties)
+def to_opset_17(model: onnx.ModelProto) -> None:
+    """Before version 10, TensorRT ignores what opset 18 moved from attributes to inputs."""
+    graph = model.graph
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type.startswith("Reduce") and node.op_type != "ReduceSum" and node.input[1:]:
+            axes = onnx.numpy_helper.to_array(stored[node.input.pop()]).tolist()
+            node.attribute.append(onnx.helper.make_attribute("axes", axes))
+        # The rest of what is new has its default value, or the check against torch will fail.
+        known = onnx.defs.get_schema(node.op_type, BARE_OPSET).attributes
+        kept = [attribute for attribute in node.attribute if attribute.name in known]
+        del node.attribute[:]
+        node.attribute.extend(kept)
+    used = {name for node in graph.node for name in node.input}
+    tensors = [tensor for name, tensor in stored.items() if name in used]
+    model.CopyFrom(with_graph(model, graph.node, graph.input, graph.output, tensors))
+    next(each for each in model.opset_import if not each.domain).version = BARE_OPSET

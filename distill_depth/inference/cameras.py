@@ -37,10 +37,15 @@ def choose_camera(
 
 
 def pinhole_sample(
-    rgb: np.ndarray, depth: np.ndarray | None, focal: float | None, camera: Camera | None
+    rgb: np.ndarray,
+    depth: np.ndarray | None,
+    focal: float | None,
+    camera: Camera | None,
+    depth_fov: float | None = None,
 ) -> Sample:
+    """A range sensor with its own field of view does not look through the camera's lens."""
     if camera is None or not camera.distortion:
         return Sample(rgb, depth, focal)
-    return Sample(
-        camera.undistorted(rgb), None if depth is None else camera.undistorted(depth), focal
-    )
+    if depth is not None and depth_fov is None:
+        depth = camera.undistorted(depth)
+    return Sample(camera.undistorted(rgb), depth, focal)

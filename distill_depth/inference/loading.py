@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
 from distill_depth.errors import UserError
+from distill_depth.inference.backends.exported import CALIBRATED, ExportedPredictor
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.folders import PathLike
 
@@ -32,9 +33,13 @@ def load(
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     if name is not None and not name.startswith("hf:") and not Path(name).expanduser().exists():
         raise UserError(f"There is no model at {name}. Give a run folder, checkpoint or .onnx.")
+    if (
+        name
+        and (calibrated := Path(name, CALIBRATED).expanduser()).is_file()
+        and not calibrated.with_name("best.safetensors").exists()
+    ):
+        name = str(calibrated)
     if name and is_export(name):
-        from distill_depth.inference.backends.exported import ExportedPredictor
-
         return ExportedPredictor(Path(name).expanduser(), runtime, None if teaching else device)
     if runtime not in (None, "torch"):
         raise UserError(f"The runtime '{runtime}' is for .onnx files. Export the model first.")

@@ -4,22 +4,25 @@ import itertools
 import os
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
-from distill_depth.camera import fov_from_focal, stated_focal
+from distill_depth.camera import elongation, fov_from_focal, stated_focal
 from distill_depth.data.frames import Sample
 from distill_depth.errors import UserError, unknown_name
-from distill_depth.inference.cameras import pinhole_sample
+from distill_depth.inference.backends.exported import ExportedPredictor
+from distill_depth.inference.cameras import Choice, pinhole_sample
 from distill_depth.inference.jobs import Input, Job, find_sources, plan_jobs
 from distill_depth.inference.loading import Model, load
+from distill_depth.inference.measured import MeasuredDepth
 from distill_depth.inference.outputs import FORMATS, OutputFolder, claimed
-from distill_depth.inference.predictor import Predictor
+from distill_depth.inference.predictor import Predictor, is_unfamiliar
+from distill_depth.inference.steady import Steadier
 from distill_depth.io.camera_files import Intrinsics, as_camera
 from distill_depth.io.colours import Preview, typical_range
 from distill_depth.io.folders import PathLike
@@ -40,6 +43,10 @@ def predict(
     format: str | Sequence[str] = (),
     fov: float | None = None,
     intrinsics: Intrinsics | None = None,
+    depth: PathLike | None = None,
+    depth_fov: float | None = None,
+    depth_scale: float | None = None,
+    steady: bool = False,
     max_frames: int | None = None,
     runtime: str | None = None,
     device: str | None = None,
@@ -47,8 +54,9 @@ def predict(
     """Write depth and a preview into `out` for each picture, video, folder, glob or camera index.
 
     `format` is png, npy, ply or several of them. With none, a picture gets a png and a video only
-    its preview. Returns `files` (the outputs of each input), `failed` (what went wrong with each
-    bad input; the others are finished), `frames` and `seconds`.
+    its preview. `depth` and `depth_fov` are as in `Predictor.predict`, but as files. `steady`
+    removes flicker. Returns `files` (the outputs of each input), `failed` (what went wrong with
+    each bad input; the others are finished), `frames`, how many were `unfamiliar`, and `seconds`.
     """
     formats = list(dict.fromkeys([format] if isinstance(format, str) else format))
     for kind in formats:
@@ -62,21 +70,51 @@ def predict(
     out = Path(out).expanduser()
     sources = find_sources([inputs] if isinstance(inputs, str | os.PathLike | int) else inputs, out)
     predictor = load(model, device, runtime)
-    if predictor.card.depth_input == "required":
-        raise UserError("This model needs measured depth. `label --depth-input all` gives it that.")
+    if depth is None and (depth_fov or predictor.card.depth_input == "required"):
+        raise UserError(
+            f"{'--depth-fov' if depth_fov else 'This model'} needs measured depth, from --depth."
+        )
     if predictor.card.relative and "ply" in formats:
         raise UserError("A relative model gives no metres, so it cannot make a point cloud.")
     with claimed(out):
-        return _run(
-            predictor,
-            plan_jobs(sources, out, formats),
-            OutputFolder(out, predictor, fov, camera),
-            max_frames,
-        )
+        jobs = plan_jobs(sources, out, formats)
+        measured = depth and MeasuredDepth(Path(depth).expanduser(), jobs, depth_scale, depth_fov)
+        work = Work(predictor, measured or None, steady)
+        return _run(work, jobs, OutputFolder(out, predictor, fov, camera), max_frames)
+
+
+class Work:
+    """What is done to each picture between reading and writing."""
+
+    def __init__(self, predictor: Predictor, measured: MeasuredDepth | None, steady: bool) -> None:
+        self.predictor, self.measured, self.steady = predictor, measured, steady
+        self.unfamiliar = self.other_aspect = 0
+
+    def sample(self, job: Job, rgb: np.ndarray, camera: Choice, frame: int | None = None) -> Sample:
+        if self.measured is None:
+            return pinhole_sample(rgb, None, *camera[1:])
+        depth = self.measured.of(job, rgb.shape, frame)
+        return pinhole_sample(rgb, depth, camera.focal, camera.camera, self.measured.fov)
+
+    def depths(self) -> Callable[[Sequence[Sample]], list[np.ndarray]]:
+        """A function for the batches of one sequence."""
+        predictor, steadier = self.predictor, Steadier()
+        names = [name for name in ("depth", "strangeness") if name in predictor.outputs]
+
+        def run(samples: Sequence[Sample]) -> list[np.ndarray]:
+            found = predictor.run(samples, names, self.measured.fov if self.measured else None)
+            depths = [outputs["depth"] for outputs in found]
+            if not all(np.isfinite(depth.max()) for depth in depths):
+                raise UserError("The model's output is not finite.")
+            self.unfamiliar += sum(map(is_unfamiliar, found))
+            self.other_aspect += sum(elongation(predictor.card, d.shape) != 1 for d in depths)
+            return list(map(steadier, (s.rgb for s in samples), depths)) if self.steady else depths
+
+        return run
 
 
 def _run(
-    predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder, max_frames: int | None
+    work: Work, jobs: Sequence[Job], folder: OutputFolder, max_frames: int | None
 ) -> dict[str, Any]:
     for job in jobs:
         if isinstance(job.source, Path) and Path(job.stem).name != job.source.stem:
@@ -84,21 +122,34 @@ def _run(
 
     started = time.perf_counter()
     pictures = [job for job in jobs if not job.moving]
-    failed = run_pictures(predictor, pictures, folder)
+    failed = run_pictures(work, pictures, folder)
     frames = len(pictures) - len(failed)
     for job in jobs:
         if job.moving:
             try:
-                frames += run_stream(predictor, job, folder, max_frames)
+                frames += run_stream(work, job, folder, max_frames)
             except UserError as error:
                 failed[job.origin] = str(error)
                 say(str(error))
     seconds = time.perf_counter() - started
     _explain(folder)
+    if work.unfamiliar:
+        say(f"{work.unfamiliar} of {frames} frames are unlike any that the model learnt from.")
+    if work.other_aspect and isinstance(work.predictor, ExportedPredictor):
+        say(
+            f"{work.other_aspect} frames have another aspect than this file is made for, which "
+            "costs accuracy and time. Export the model again with their --size."
+        )
     files = {
         j.origin: [folder.path / file for file in j.files] for j in jobs if j.origin not in failed
     }
-    return {"files": files, "failed": failed, "frames": frames, "seconds": seconds}
+    return {
+        "files": files,
+        "failed": failed,
+        "frames": frames,
+        "unfamiliar": work.unfamiliar,
+        "seconds": seconds,
+    }
 
 
 def _explain(folder: OutputFolder) -> None:
@@ -124,7 +175,7 @@ def _explain(folder: OutputFolder) -> None:
         say(f"For this range the PNGs are in steps of {steps} mm. Each states its depth_scale.")
 
 
-def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder) -> dict[str, str]:
+def run_pictures(work: Work, jobs: Sequence[Job], folder: OutputFolder) -> dict[str, str]:
     """Returns what went wrong, by input."""
     failed: dict[str, str] = {}
 
@@ -132,7 +183,7 @@ def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder
         header = read_header(str(job.source))
         rgb = decode_picture(str(job.source), header)
         camera = folder.camera_for(job, rgb.shape, header)
-        return (job, camera, rgb), pinhole_sample(rgb, None, *camera[1:])
+        return (job, camera, rgb), work.sample(job, rgb, camera)
 
     def fail(job: Job, error: UserError) -> None:
         named = str(job.source) in str(error)
@@ -152,24 +203,18 @@ def run_pictures(predictor: Predictor, jobs: Sequence[Job], folder: OutputFolder
 
     with counting("Predicting", len(jobs)) as advance:
         pictures = in_threads(read, jobs, fail)
-        predicted = predictor.over(
-            pictures, partial(_depths, predictor), lambda key, error: fail(key[0], error)
+        predicted = work.predictor.over(
+            pictures, work.depths(), lambda key, error: fail(key[0], error)
         )
         deque(in_threads(write, predicted), 0)
     return failed
 
 
-def _depths(predictor: Predictor, samples: Sequence[Sample]) -> list[np.ndarray]:
-    depths = [outputs["depth"] for outputs in predictor.run(samples)]
-    if not all(np.isfinite(depth.max()) for depth in depths):
-        raise UserError("The model's output is not finite.")
-    return depths
-
-
-def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int | None) -> int:
+def run_stream(work: Work, job: Job, folder: OutputFolder, most: int | None) -> int:
     """Returns the number of frames. What was done before a break or Ctrl-C is kept."""
     from distill_depth.io.streams import h264_writer, open_camera, open_video_file
 
+    predictor, depths = work.predictor, work.depths()
     with ExitStack() as stack:
         source = job.source
         stream = stack.enter_context(
@@ -181,14 +226,17 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
         start, first = next(frames)
         camera = folder.camera_for(job, first.shape)
         scale = folder.expected_range(camera) or typical_range(
-            predictor.predict(first, focal=camera.focal)
+            predictor.run(
+                [work.sample(job, first, camera, 0)],
+                depth_fov=work.measured.fov if work.measured else None,
+            )[0]["depth"]
         )
         preview = Preview(*scale, first.shape[1], folder.card.relative)
         folder.begin(job, camera)
         if job.formats:
             (folder.path / job.stem).mkdir(exist_ok=True)
         encode = stack.enter_context(
-            h264_writer(folder.path / job.preview, first.shape, stream.rate)
+            h264_writer(folder.path / job.preview, (len(first), 2 * first.shape[1]), stream.rate)
         )
         advance = stack.enter_context(counting(job.stem, most or stream.count))
         written = 0
@@ -197,19 +245,19 @@ def run_stream(predictor: Predictor, job: Job, folder: OutputFolder, most: int |
             nonlocal written
             (seconds, rgb), depth = frame
             depth = camera.camera.undistorted(depth, back=True) if camera.camera else depth
-            encode(seconds - start, preview(depth))
+            encode(seconds - start, cv2.hconcat([rgb, preview(depth)]))
             for kind in job.formats:
                 folder.save_depth(f"{job.stem}/{written:06d}", kind, rgb, depth, camera)
             written += 1
             advance(1)
 
         stamped = itertools.chain([(start, first)], frames)
-        samples = ((frame, pinhole_sample(frame[1], None, *camera[1:])) for frame in stamped)
+        samples = (
+            (frame, work.sample(job, frame[1], camera, at)) for at, frame in enumerate(stamped)
+        )
         # A camera's frame must not wait for the next ones.
         parts = [samples] if isinstance(source, Path) else ([each] for each in samples)
-        predicted = (
-            pair for part in parts for pair in predictor.over(part, partial(_depths, predictor))
-        )
+        predicted = (pair for part in parts for pair in predictor.over(part, depths))
         try:
             with closing(
                 in_background(write, predicted, ahead=predictor.best_batch + 1)

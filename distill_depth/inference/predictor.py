@@ -3,9 +3,11 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 
 from distill_depth.camera import depth_factor, narrowing
@@ -13,7 +15,9 @@ from distill_depth.card import ModelCard
 from distill_depth.data.frames import Sample
 from distill_depth.data.unlabelled import CamerasAround
 from distill_depth.errors import UserError
+from distill_depth.inference.anchoring import MOST_ZONES, anchor, sensor_extent
 from distill_depth.inference.cameras import choose_camera, pinhole_sample
+from distill_depth.inference.steady import Stream
 from distill_depth.io.camera_files import Intrinsics, as_camera
 from distill_depth.io.folders import PathLike
 from distill_depth.io.pictures import decode_picture, read_header
@@ -27,6 +31,17 @@ MAX_ASPECT = 16
 Key = TypeVar("Key")
 Named = dict[str, np.ndarray]
 """A model's outputs for one picture: `depth` (H, W), and inner maps (h, w, C) at their own size."""
+ERROR_OUTPUTS = ("errors", "strangeness")
+"""Those of an `ErrorModel`."""
+
+
+class Estimate(NamedTuple):
+    depth: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    """(H, W) metres. On frames like the held-out ones, 90% of true depths lie between the two."""
+    unfamiliar: bool
+    """The picture is unlike any that the model learnt from, so trust neither depth nor interval."""
 
 
 class Predictor(ABC):
@@ -36,6 +51,8 @@ class Predictor(ABC):
     """The names that `run` can be asked for."""
     trained_on: Sequence[str] = ()
     """Names of the training frames, where they are known."""
+    anchors = True
+    """Whether its output is pulled onto measured depth. If not, the network alone reads that."""
     _warned = False
     best_batch = 1
     """How many pictures should run at once, for the most pictures a second."""
@@ -49,6 +66,10 @@ class Predictor(ABC):
         """`parameters` and `macs` for one picture, if there is a network to count."""
         return {}
 
+    def save_scaled(self, path: Path, factor: float, card: ModelCard) -> None:
+        """Write a copy with this card, whose depth is `factor` times as large."""
+        raise NotImplementedError
+
     def predict(
         self,
         rgb: np.ndarray | PathLike,
@@ -57,29 +78,78 @@ class Predictor(ABC):
         focal: float | None = None,
         fov: float | None = None,
         intrinsics: Intrinsics | None = None,
+        depth_fov: float | None = None,
     ) -> np.ndarray:
         """Float32 metres (H, W) for a uint8 RGB picture (H, W, 3), or for a picture's file.
 
-        `depth` is measured metres to complete, of any size, with 0 for holes. The camera is one
-        of `focal` (over the picture's width), `fov` (horizontal, in degrees) and `intrinsics`
-        (fx, fy, cx, cy in this picture's pixels, or a camera file). A file's own is found as the
-        command finds it. A relative model returns inverse depth of unknown scale and shift.
+        `depth` is measured metres of the same view, of any size, with 0 where unknown. With
+        `depth_fov` it is the grid of a range sensor that is that many degrees wide and looks
+        the same way. The camera is one of `focal` (over the picture's width), `fov` (horizontal,
+        in degrees) and `intrinsics` (fx, fy, cx, cy in this picture's pixels, or a camera file).
+        A file's own is found as the command finds it. A relative model returns inverse depth of
+        unknown scale and shift.
         """
+        sample, as_taken = self._view_of(rgb, depth, focal, fov, intrinsics, depth_fov)
+        return as_taken(self.run([sample], depth_fov=depth_fov)[0]["depth"])
+
+    def estimate(
+        self,
+        rgb: np.ndarray | PathLike,
+        *,
+        focal: float | None = None,
+        fov: float | None = None,
+        intrinsics: Intrinsics | None = None,
+    ) -> Estimate:
+        """`predict` from the picture alone, with how far to trust it."""
+        if self.card.interval is None or "errors" not in self.outputs:
+            raise UserError(
+                f"{self.name} has no error model. A finished run of a recipe with "
+                "`intervals: true` has one, as the shipped students do."
+            )
+        sample, as_taken = self._view_of(rgb, None, focal, fov, intrinsics)
+        (found,) = self.run([sample], ["depth", *ERROR_OUTPUTS])
+        depth, reach = (
+            as_taken(found["depth"]),
+            np.exp(self.card.interval * found["errors"][..., 0]),
+        )
+        reach = as_taken(cv2.resize(reach, depth.shape[::-1]))
+        low = depth / reach
+        return Estimate(depth, low, np.multiply(depth, reach, out=reach), is_unfamiliar(found))
+
+    def stream(self) -> Stream:
+        """For video: its `predict` takes frame after frame, and gives depth without flicker."""
+        return Stream(self.predict)
+
+    def _view_of(
+        self,
+        rgb: np.ndarray | PathLike,
+        depth: np.ndarray | None,
+        focal: float | None,
+        fov: float | None,
+        intrinsics: Intrinsics | None,
+        depth_fov: float | None = None,
+    ) -> tuple[Sample, Callable[[np.ndarray], np.ndarray]]:
+        """The picture as a pinhole would see it, and what takes a map back to the real lens."""
         header = around = None
         if isinstance(rgb, str | os.PathLike):
             file = os.path.abspath(Path(rgb).expanduser())  # noqa: PTH100
             rgb, around = decode_picture(file, header := read_header(file)), CamerasAround()(file)
         rgb = checked_picture(rgb)
-        focal, camera = choose_camera(rgb.shape, focal, fov, as_camera(intrinsics), header, around)[
-            1:
-        ]
+        _, focal, camera = choose_camera(
+            rgb.shape, focal, fov, as_camera(intrinsics), header, around
+        )
         if focal and self.card.focal is None and not self.card.relative and not self._warned:
             self._warned = True
             say("The model's training camera is unknown, so depth is not rescaled for yours.")
-        (outputs,) = self.run([pinhole_sample(rgb, depth, focal, camera)])
-        return camera.undistorted(outputs["depth"], back=True) if camera else outputs["depth"]
+        sample = pinhole_sample(rgb, depth, focal, camera, depth_fov)
+        return sample, partial(camera.undistorted, back=True) if camera else np.asarray
 
-    def run(self, samples: Sequence[Sample], names: Sequence[str] = ("depth",)) -> list[Named]:
+    def run(
+        self,
+        samples: Sequence[Sample],
+        names: Sequence[str] = ("depth",),
+        depth_fov: float | None = None,
+    ) -> list[Named]:
         """The named outputs for each sample. A sample's depth, if it has any, is an input."""
         results: list[Named] = []
         checked = (
@@ -88,9 +158,26 @@ class Predictor(ABC):
         )
         for batch in batched_alike(checked, self.best_batch, _view):
             pictures, depths, focals = zip(*batch, strict=True)
-            given = None if depths[0] is None else np.stack(depths)
-            stacked = self._run_alike(np.stack(pictures), given, focals[0], names)
-            results += ({name: stacked[name][at] for name in names} for at in range(len(batch)))
+            first, asked, given, extent = depths[0], ["depth", *names], None, None
+            if first is not None:
+                asked += ["errors"] * ("errors" in self.outputs)
+                if depth_fov is not None:
+                    focal = focals[0] or self.card.focal
+                    extent = sensor_extent(depth_fov, first.shape, pictures[0].shape, focal)
+                # A depth encoder has seen maps of the picture's view, and never a sensor's zones.
+                is_map = extent is None and max(first.shape) > MOST_ZONES
+                if not self.anchors or (is_map and self.card.depth_input != "never"):
+                    if extent is not None:
+                        raise UserError(f"{self.name} takes depth of the picture's whole view.")
+                    given = np.stack(depths)
+            stacked = self._run_alike(
+                _stacked(pictures), given, focals[0], list(dict.fromkeys(asked))
+            )
+            for at, measured in enumerate(depths):
+                own = {name: values[at] for name, values in stacked.items()}
+                if measured is not None and self.anchors:
+                    own["depth"] = anchor(own["depth"], measured, own.get("errors"), extent)
+                results.append({name: own[name] for name in names})
         return results
 
     def over(
@@ -138,14 +225,29 @@ class Predictor(ABC):
             if self.card.depth_input == "required":
                 raise UserError("This model needs measured depth beside the picture.")
             return None
-        if self.card.depth_input == "never":
-            raise UserError("This model sees only the picture and takes no depth input.")
+        if self.card.relative:
+            raise UserError("This model is relative, so measured metres cannot correct it.")
         depth = np.asarray(depth)
         if depth.ndim != 2 or depth.dtype.kind != "f" or not depth.size:
             raise UserError(
                 f"Depth must be float metres of shape (H, W), not {depth.dtype} {depth.shape}."
             )
-        return np.where(np.isfinite(depth) & (depth > 0), depth, 0).astype(np.float32)
+        depth = depth.astype(np.float32, copy=False)
+        if depth.min() >= 0 and np.isfinite(depth.max()):
+            return depth
+        return np.where(np.isfinite(depth) & (depth > 0), depth, 0)
+
+
+def is_unfamiliar(outputs: Named) -> bool:
+    return "strangeness" in outputs and not outputs["strangeness"].max() <= 1
+
+
+def _stacked(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    return (
+        pictures[0][None]
+        if len(pictures) == 1 and pictures[0].flags.writeable
+        else np.stack(pictures)
+    )
 
 
 def _view(sample: Sample) -> tuple[Sequence[int], object]:

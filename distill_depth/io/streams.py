@@ -30,7 +30,7 @@ class Stream:
 def open_video_file(path: Path) -> Iterator[Stream]:
     with open_video(str(path)) as video:
         yield Stream(
-            decode_all(path, video), video.guessed_rate or Fraction(30), video.frames or None
+            decode_all(path, video), Fraction(video.guessed_rate or 30), video.frames or None
         )
 
 

@@ -7,7 +7,6 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -112,7 +111,7 @@ class _Cursor:
         self.recent: dict[int, av.VideoFrame] = {}
         self.coming: Iterator[av.VideoFrame] = iter(())
         self.reached, self.near = -math.inf, 0.0
-        self.pixel_aspect: Fraction | None = None
+        self.pixel_aspect: Any = None
 
     def at(self, stamp: int) -> "av.VideoFrame":
         if stamp not in self.recent:

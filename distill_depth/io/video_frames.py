@@ -1,8 +1,7 @@
 """A decoded video frame as a player shows it: upright, at its true aspect, and in sRGB."""
 
-from fractions import Fraction
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import cv2
 import numpy as np
@@ -16,14 +15,14 @@ _FROM_BT2020 = np.array(
 )
 
 
-def shown_rgb(frame: "av.VideoFrame", pixel_aspect: Fraction | None = None) -> np.ndarray:
+def shown_rgb(frame: "av.VideoFrame", pixel_aspect: Any = None) -> np.ndarray:
     rgb = (
         _tone_mapped(frame) if frame.color_trc in (_PQ, _HLG) else frame.to_ndarray(format="rgb24")
     )
     if pixel_aspect and pixel_aspect != 1:
         rgb = cv2.resize(rgb, (round(frame.width * pixel_aspect), frame.height))
     if (display := frame.side_data.get("DISPLAYMATRIX")) is not None:
-        a, b, _, c, d = np.frombuffer(display, np.int32)[:5].tolist()
+        a, b, _, c, d = np.frombuffer(cast(bytes, display), np.int32)[:5].tolist()
         # A stored pixel (x, y) is shown at (a x + c y, b x + d y).
         rgb, across, down = (rgb.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (rgb, a, d)
         rgb = rgb[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]

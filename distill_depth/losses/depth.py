@@ -5,7 +5,7 @@ hole, and returns the mean over the pictures that have any measurement.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -14,12 +14,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from distill_depth.models.hardware import mixed_precision
+from distill_depth.models.resampling import regrid, shrink_depth
 from distill_depth.registry import Registry
 
 LOSSES: Registry[Callable[..., Tensor]] = Registry("loss")
 Loss = TypeVar("Loss", bound=Callable[..., Tensor])
 # The root of a mean square has no finite gradient at zero.
 _UNDER_ROOT = 1e-8
+# The slope of a step by a factor of 1.3.
+_FULL_EDGE = 0.13
 
 
 def depth_loss(name: str) -> Callable[[Loss], Loss]:
@@ -74,26 +77,47 @@ def log_l1(prediction: Tensor, target: Tensor) -> Tensor:
 
 
 @depth_loss("sobel")
-def sobel(prediction: Tensor, target: Tensor, linear_range: float | None = None) -> Tensor:
+def sobel(
+    prediction: Tensor,
+    target: Tensor,
+    linear_range: float | None = None,
+    scales: Sequence[int] = (1,),
+    emphasis: float = 0.0,
+) -> Tensor:
     """L1 between Sobel gradients of log depth, or of depth over `linear_range` metres.
 
-    A unit ramp has gradient 1. Pixels beside a hole or the border do not count.
+    A unit ramp has gradient 1. Pixels beside a hole or the border do not count. It is the mean
+    over grids that are `scales` times coarser. The target's edges count up to `emphasis` times
+    more, since they are too few to be worth a sharp guess otherwise.
     """
-    if linear_range is None:
-        error = log_error(prediction, target)
-    else:
-        error = (prediction - target) / linear_range
-    # With pictures as channels it is a depthwise convolution, which is ten times as fast.
-    planes = error.float().transpose(0, 1).contiguous(memory_format=torch.channels_last)
-    with mixed_precision(error.device, None):
-        across, down = (
-            F.conv2d(planes, kernel.expand(len(error), 1, 3, 3), groups=len(error)).abs()
-            for kernel in _sobel_kernels(error.device)
+    losses, size = [], target.shape[2:]
+    for scale in sorted(scales):
+        grid = [max(side // scale, min(side, 3)) for side in size]
+        prediction, target = regrid(prediction, grid), shrink_depth(target, grid)
+        if linear_range is None:
+            error = log_error(prediction, target)
+        else:
+            error = (prediction - target) / linear_range
+        slopes, valid = _slopes(error), target.sign()
+        if emphasis:
+            edges = _slopes(target.clamp_min(1e-6).log()).div_(_FULL_EDGE).clamp_max_(1)
+            slopes = slopes * edges.mul_(emphasis).add_(1)
+        valid = valid[..., :-2] * valid[..., 1:-1] * valid[..., 2:]
+        losses.append(
+            masked_mean(slopes, valid[..., :-2, :] * valid[..., 1:-1, :] * valid[..., 2:, :])
         )
-    slopes = (across + down).transpose(0, 1)
-    valid = target.sign()
-    valid = valid[..., :-2] * valid[..., 1:-1] * valid[..., 2:]
-    return masked_mean(slopes, valid[..., :-2, :] * valid[..., 1:-1, :] * valid[..., 2:, :])
+    return torch.stack(losses).mean()
+
+
+def _slopes(values: Tensor) -> Tensor:
+    # With pictures as channels it is a depthwise convolution, which is ten times as fast.
+    planes = values.float().transpose(0, 1).contiguous(memory_format=torch.channels_last)
+    with mixed_precision(values.device, None):
+        across, down = (
+            F.conv2d(planes, kernel.expand(len(values), 1, 3, 3), groups=len(values)).abs()
+            for kernel in _sobel_kernels(values.device)
+        )
+    return (across + down).transpose(0, 1)
 
 
 @functools.cache

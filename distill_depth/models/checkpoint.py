@@ -108,6 +108,11 @@ def section(tensors: Mapping[str, Tensor], prefix: str = _WEIGHTS) -> dict[str, 
     }
 
 
+def without_errors(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """An error model is true only of the weights that it was fitted to, so training drops it."""
+    return {name: value for name, value in weights.items() if not name.startswith("errors.")}
+
+
 def load_checkpoint(path: PathLike) -> Checkpoint:
     """Rebuild the model in a checkpoint file, or the best one of a run folder."""
     file = Path(path).expanduser()

@@ -37,6 +37,8 @@ def mixed_precision(device: torch.device, amp: torch.dtype | None) -> torch.auto
     return torch.autocast(device.type, amp, enabled=amp is not None)
 
 
-def best_batch(device: torch.device) -> int:
+def best_batch(device: torch.device, large: bool = False) -> int:
     """How many pictures a network should get at once when it is not learning."""
+    if large:
+        return 1 if device.type == "cpu" else 8
     return 8 if device.type == "cpu" else 32

@@ -1,6 +1,6 @@
 """The one family of networks behind teachers, students and adapted models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
@@ -9,10 +9,13 @@ from torch import Tensor, nn
 
 from distill_depth.config.schema import ModelConfig
 from distill_depth.errors import UserError
+from distill_depth.models.base import BaseEncoder, BaseMetres
+from distill_depth.models.edges import PictureSkips, Sharpener
 from distill_depth.models.encoders.pretrained import build_encoder
+from distill_depth.models.error_model import ErrorModel
 from distill_depth.models.hardware import mixed_precision
 from distill_depth.models.parts import DECODERS, join
-from distill_depth.models.resampling import regrid, shrink_depth
+from distill_depth.models.resampling import regrid, resize, shrink_depth
 from distill_depth.models.sparse import anchor
 from distill_depth.registry import typed_options
 
@@ -36,7 +39,7 @@ class Outputs(NamedTuple):
 class DepthNetwork(nn.Module):
     """Colour (B, 3, H, W) from 0 to 1, and perhaps depth in metres with 0 for holes, to depth.
 
-    The output is at the decoder's resolution. Weights are random unless `load_pretrained` is set.
+    The output has a grid of its own. Weights are random unless `load_pretrained` is set.
     """
 
     mean: Tensor
@@ -52,6 +55,14 @@ class DepthNetwork(nn.Module):
                 config.encoder, pretrained=pretrained, **config.encoder_options
             )
         self.channels = list(self.encoder.channels)
+        self.base = None
+        if isinstance(self.encoder, BaseEncoder):
+            self.channels = self.channels[-1:]
+            self.base = BaseMetres(self.encoder.model.relative, self.channels[0])
+        self.picture_skips = None
+        if config.picture_skips and len(self.channels) == 1:
+            self.picture_skips = PictureSkips(config.picture_skips)
+            self.channels[:0] = config.picture_skips
         if config.second_encoder is not None:
             reads_image = config.second_input == "image"
             self.second_encoder = build_encoder(
@@ -72,6 +83,13 @@ class DepthNetwork(nn.Module):
             )
         self.head = nn.Conv2d(self.decoder.out_channels, 1, 3, padding=1)
         self.head.weight.data.mul_(0.1)
+        if self.base is not None:  # it starts as the base times one scale
+            for weight in self.head.parameters():
+                nn.init.zeros_(weight)
+        self.sharpener = (
+            Sharpener(self.head.in_channels, config.sharpen) if config.sharpen else None
+        )
+        self.errors = self.new_error_model(config.error_channels) if config.error_channels else None
         self.register_buffer("mean", torch.tensor(self.encoder.mean).view(1, -1, 1, 1))
         self.register_buffer("std", torch.tensor(self.encoder.std).view(1, -1, 1, 1))
         self.register_buffer("typical_log_depth", torch.zeros(()))
@@ -80,10 +98,22 @@ class DepthNetwork(nn.Module):
         return self.run(image, depth).depth
 
     def run(
-        self, image: Tensor, depth: Tensor | None = None, colour_maps: list[Tensor] | None = None
+        self,
+        image: Tensor,
+        depth: Tensor | None = None,
+        colour_maps: list[Tensor] | None = None,
+        anchored: bool = True,
+        log: bool = False,
     ) -> Outputs:
-        """The forward pass with its inner maps. `colour_maps` stands in for `encode(image)`."""
-        maps = self.encode(image) if colour_maps is None else colour_maps
+        """The forward pass with its inner maps. `colour_maps` stands in for `encode(image)`.
+
+        With `log`, it leaves out the exponential, which NPUs lack.
+        """
+        encoded = maps = self.encode(image) if colour_maps is None else colour_maps
+        if self.base is not None:
+            maps = maps[-1:]
+        if self.picture_skips is not None:
+            maps = [*self.picture_skips(self.normalised(image), maps[0].shape[2:]), *maps]
         if self.config.second_encoder is not None:
             code = regrid(self.code(image, depth), maps[-1].shape[-2:])
             if self.config.colour_in_bottleneck:
@@ -93,22 +123,53 @@ class DepthNetwork(nn.Module):
         # 16-bit steps are centimetres wide at room distances.
         with mixed_precision(image.device, None):
             output = self.head(representation.float())
-            if self.config.head == "sigmoid":
-                return Outputs(output.sigmoid(), maps, representation)
+        if self.sharpener is not None:
+            output = self.sharpener(output, representation, self.normalised(image))
+        if self.config.head == "sigmoid":
+            return Outputs(output.sigmoid(), maps, representation)
+        with mixed_precision(image.device, None):
+            if self.base is not None:
+                base, representation, tokens = encoded
+                given = 0 if depth is None else depth.amax((1, 2, 3), keepdim=True).sign()
+                correction = output * (self.base.trust + given).clamp_max(1)
+                output = self.base(base, correction, tokens, image)
             log_depth = output + self.typical_log_depth
-            if self.config.anchor and depth is not None:
-                log_depth = anchor(log_depth, depth, None if self.training else maps[-1])
+            if self.config.anchor and depth is not None and anchored:
+                log_depth = anchor(log_depth, depth)
+            if log:
+                return Outputs(log_depth, maps, representation)
             metres = log_depth.clamp(-_LOG_DEPTH_LIMIT, _LOG_DEPTH_LIMIT).exp()
         return Outputs(metres, maps, representation)
 
+    def named(self, outputs: Outputs, names: Sequence[str]) -> dict[str, Tensor]:
+        """Maps (B, C, h, w) of `Outputs`, or of the error model."""
+        found = {name: getattr(outputs, name) for name in names if hasattr(outputs, name)}
+        if self.errors is not None and len(found) < len(names):
+            with mixed_precision(outputs.depth.device, None):
+                found["errors"] = self.errors(*self.error_inputs(outputs))
+                found["strangeness"] = self.errors.strangeness(outputs.embedding.float())
+        return {name: found[name] for name in names}
+
+    def error_inputs(self, outputs: Outputs) -> tuple[Tensor, Tensor, Tensor]:
+        features = outputs.representation.float()
+        log_depth = resize(outputs.depth, features.shape[2:]).log() - self.typical_log_depth
+        return features, outputs.embedding.float(), log_depth
+
+    def new_error_model(self, channels: int) -> ErrorModel:
+        fused = self.decoder.out_channels if self.base is None else self.encoder.channels[1]
+        return ErrorModel(fused, self.channels[-1], channels)
+
+    def normalised(self, image: Tensor) -> Tensor:
+        return (image - self.mean) / self.std
+
     def encode(self, image: Tensor) -> list[Tensor]:
-        return list(self.encoder((image - self.mean) / self.std))
+        return list(self.encoder(self.normalised(image)))
 
     def code(self, image: Tensor, depth: Tensor | None) -> Tensor:
         """The second encoder's contribution to the bottleneck."""
         grid = [-(-side // self.second_encoder.input_stride) for side in image.shape[-2:]]
         if self.config.second_input == "image":
-            inputs = (image - self.mean) / self.std
+            inputs = self.normalised(image)
         elif depth is not None:
             depth = shrink_depth(depth, grid)
             known = depth.sign()

@@ -22,6 +22,8 @@ class Encoder(nn.Module):
     """As a depth encoder, it reads a grid this many times coarser than the picture."""
     rate: float = 1.0
     """The share of the decoder's learning rate that its pretrained weights bear."""
+    bears_int8: bool = True
+    """Whether, frozen, it may multiply in int8 where that is faster."""
     has_learnt: bool = False
     """Whether its weights are more than random. Only then are any frozen."""
     mean: Sequence[float] = (0.485, 0.456, 0.406)

@@ -12,7 +12,8 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from distill_depth.errors import UserError, import_extra
+from distill_depth.errors import UserError
+from distill_depth.models.resampling import regrid
 from distill_depth.progress import hushing
 
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
@@ -39,6 +40,8 @@ class PublishedOutputs(NamedTuple):
     """(B, 1, h, w) fp32 metres, or relative inverse depth."""
     embedding: Tensor
     """The encoder's last map."""
+    representation: Tensor
+    """The last fused map, on twice that grid."""
 
 
 class PublishedModel(nn.Module):
@@ -48,8 +51,9 @@ class PublishedModel(nn.Module):
         super().__init__()
         self.body, self.processor, self.relative = body, processor, relative
         self.family = body.config.model_type
-        if self.family == "zoedepth":
-            processor.do_pad = False  # it alone moves the depth by 14%, and costs time
+        config = body.config
+        backbone = getattr(config, "backbone_config", None)
+        self.patch: int = getattr(backbone, "patch_size", None) or config.patch_size
         for layer in body.modules():
             if type(layer).__name__ == "BeitRelativePositionBias":
                 _remember_last(layer)
@@ -63,14 +67,18 @@ class PublishedModel(nn.Module):
 
     def forward(self, pixels: Tensor, focal: float | None = None) -> PublishedOutputs:
         """Only Depth Pro can use `focal`; without it, it estimates the camera."""
-        fed: list[Sequence[Tensor]] = []
+        fed: list[tuple[Sequence[Tensor], Tensor]] = []
         neck = self.body.fusion_stage if self.family == "depth_pro" else self.body.neck
         # ZoeDepth picks its indoor or outdoor head once for a whole batch.
         alone = len(getattr(self.body.config, "bin_configurations", ())) > 1
-        with neck.register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0])):
+
+        def note(_: object, inputs: Any, fused: Any) -> None:
+            fed.append((inputs[0], (fused[0] if self.family == "zoedepth" else fused)[-1]))
+
+        with neck.register_forward_hook(note):
             results = [self.body(part) for part in pixels.split(1 if alone else len(pixels))]
         depth = torch.cat([result.predicted_depth for result in results])[:, None].float()
-        embedding = torch.cat([maps[0 if self.family == "depth_pro" else -1] for maps in fed])
+        embedding = torch.cat([maps[0 if self.family == "depth_pro" else -1] for maps, _ in fed])
         if self.family == "depth_pro":
             fov = results[0].field_of_view
             guess = 1 if fov is None else 0.5 / (fov.float().deg2rad() / 2).tan().view(-1, 1, 1, 1)
@@ -78,11 +86,10 @@ class PublishedModel(nn.Module):
         if self.family == "zoedepth":  # without that padding, its outermost pixels are a false edge
             depth = F.pad(depth[..., _RIM:-_RIM, _RIM:-_RIM], [_RIM] * 4, "replicate")
         if embedding.ndim == 3:  # tokens, the class token first
-            config = self.body.config
-            patch = getattr(config.backbone_config, "patch_size", None) or config.patch_size
-            grid = [side // patch for side in pixels.shape[2:]]
+            grid = [side // self.patch for side in pixels.shape[2:]]
             embedding = embedding[:, -math.prod(grid) :].transpose(1, 2).unflatten(2, grid)
-        return PublishedOutputs(depth, embedding)
+        doubled = [2 * side for side in embedding.shape[2:]]
+        return PublishedOutputs(depth, embedding, torch.cat([regrid(f, doubled) for _, f in fed]))
 
 
 def load_published(name: str) -> PublishedModel:
@@ -90,14 +97,15 @@ def load_published(name: str) -> PublishedModel:
 
     The network is used only for what is not on this machine.
     """
-    transformers = import_extra("transformers", "hf")
+    import transformers
+
     place, _, kind = name.rpartition(":")
     name, kind = (place, kind) if kind in _KINDS else (name, "")
     folder = Path(name).expanduser()
     if not folder.is_dir() and (folder.is_absolute() or name.startswith(".")):
         raise UserError(f"There is no folder {name} for hf:{name}.")
     for local in (True,) if folder.is_dir() else (True, False):
-        options = {"local_files_only": local, "trust_remote_code": False}
+        options: dict[str, Any] = {"local_files_only": local, "trust_remote_code": False}
         try:
             source = _source(name, folder, local)
             config = transformers.AutoConfig.from_pretrained(source, **options)
@@ -123,8 +131,29 @@ def load_published(name: str) -> PublishedModel:
         processor = transformers.AutoImageProcessor.from_pretrained(source, **options)
     except OSError:
         processor = getattr(transformers, usual)(**settings)
+    if config.model_type == "zoedepth":
+        processor.do_pad = False  # it alone moves the depth by 14%, and costs time
     relative = (kind or _kind_of(config)) == "relative"
     return PublishedModel(body, processor, relative).eval().requires_grad_(False)
+
+
+def rebuild_published(settings: dict[str, Any], relative: bool) -> PublishedModel:
+    """A model of stored settings, with no processor and random weights. Nothing is fetched."""
+    import transformers
+    from transformers.initialization import no_init_weights
+
+    family, backbone = settings.get("model_type"), settings.get("backbone_config") or {}
+    parts = [backbone, *(v or {} for k, v in settings.items() if k.endswith("_model_config"))]
+    foreign = {part.get("model_type") for part in parts} - {None, "beit", "bit", "dinov2", "swinv2"}
+    if family not in _FAMILIES or foreign or settings.get("backbone"):
+        raise UserError(f"A base holds its own backbone, and is one of {', '.join(_FAMILIES)}.")
+    with hushing("transformers"):
+        config = transformers.CONFIG_MAPPING[family].from_dict(
+            {key: value for key, value in settings.items() if not key.startswith("_")}
+        )
+        with no_init_weights():
+            body = transformers.AutoModelForDepthEstimation.from_config(config, dtype=torch.float32)
+    return PublishedModel(body, None, relative).eval()
 
 
 def _kind_of(config: Any) -> str:

@@ -1,16 +1,13 @@
 """Spreading sparse measurements over a picture."""
 
-import math
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from distill_depth.models.resampling import regrid, resize, shrink_depth
+from distill_depth.models.resampling import resize, shrink_depth
 
 # How much a coarser estimate counts against the measurements nearby, in measured cells.
 _COARSER_WEIGHT = 0.03
-_REGRESSION_CELLS = 600
 
 
 def interpolate_known(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
@@ -26,34 +23,11 @@ def interpolate_known(values: Tensor, known: Tensor, levels: int = 7) -> Tensor:
     return estimate
 
 
-def anchor(log_depth: Tensor, measured: Tensor, features: Tensor | None = None) -> Tensor:
+def anchor(log_depth: Tensor, measured: Tensor) -> Tensor:
     """Correct a prediction by its own error at the measured pixels, spread over the rest.
 
-    With `features`, an error first goes to the cells that are like its own, which is slower.
+    It is the quick, differentiable stand-in for `inference.anchoring` that training uses.
     """
     measured = shrink_depth(measured, log_depth.shape[-2:])
     known, target = measured.sign(), measured.clamp_min(1e-6).log()
-    if features is not None:
-        log_depth = log_depth + _regress(target - log_depth, known, log_depth, features.float())
     return log_depth + interpolate_known(target - log_depth, known)
-
-
-def _regress(error: Tensor, known: Tensor, log_depth: Tensor, features: Tensor) -> Tensor:
-    """A Gaussian process on a coarse grid, whose cells err alike if they are near and look alike.
-
-    So a misjudged chair does not move the wall behind it. The constants suit NYU's validation set.
-    """
-    size = error.shape[-2:]
-    zoom = min(math.sqrt(_REGRESSION_CELLS / (size[0] * size[1])), 1)
-    grid = [max(round(side * zoom), 1) for side in size]
-    share = regrid(known, grid).flatten(2).mT
-    errors, seen = regrid(error * known, grid).flatten(2).mT / share.clamp_min(1e-6), share.sign()
-    places = torch.cartesian_prod(*(torch.arange(side, device=error.device) for side in grid))
-    nearness = (torch.cdist(places.float(), places.float()) / -max(grid)).exp()
-    depths, looks = (regrid(each, grid).flatten(2) for each in (log_depth, features))
-    looks = F.normalize(looks - looks.mean(2, keepdim=True), dim=1)
-    likeness = (looks.mT @ looks - 1 - (depths - depths.mT).abs() / 0.7).exp()
-    covariance = nearness * (likeness + 0.05) + 3
-    noise = 0.03 * torch.eye(len(places), device=error.device)
-    weights = torch.linalg.solve_ex(covariance * seen * seen.mT + noise, errors).result
-    return resize((covariance @ weights).view(-1, 1, *grid), size)

@@ -20,11 +20,7 @@ class CudaGraph:
 
     def __init__(self) -> None:
         self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        self.begin(None)
-
-    def begin(self, kind: object) -> None:
-        """Forget the recording, since another kind of work follows."""
-        self.kind, self._calls, self._waits = kind, 0, False
+        self._calls, self._waits = 0, False
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: Batch = {}
         self._outputs: Terms = {}

@@ -39,7 +39,7 @@ def feature_rows(
     device, aspect = network.mean.device, card.picture_aspect
     digests, precision = (
         fingerprints([frame for frame, _ in views]).digests,
-        TeachingPrecision(device),
+        TeachingPrecision(device, network.encoder.bears_int8),
     )
 
     def read(position: int) -> Sample:
@@ -73,7 +73,9 @@ def feature_rows(
         "precision": precision,
     }
     keys = [f"{digest}/{view}" for digest, (_, view) in zip(digests, views, strict=True)]
-    return Rows("encoder features", identity, keys, compute, best_batch(device))
+    return Rows(
+        "encoder features", identity, keys, compute, best_batch(device, network.base is not None)
+    )
 
 
 class FeatureMemory:
@@ -81,7 +83,7 @@ class FeatureMemory:
 
     def __init__(self, network: DepthNetwork, pictures: int, stored: Rows | None = None) -> None:
         self.network, self.pictures, self.stored = network, pictures, stored
-        self._precision = TeachingPrecision(network.mean.device)
+        self._precision = TeachingPrecision(network.mean.device, network.encoder.bears_int8)
         self._latest: dict[bytes, Sequence[Tensor]] = {}
         self._row_of = (
             {

@@ -21,9 +21,16 @@ from distill_depth.errors import UserError
 from distill_depth.evaluation.figures import save_curves, save_sheet
 from distill_depth.evaluation.scoring import score_frames, summarise
 from distill_depth.inference.backends.network import NetworkPredictor
-from distill_depth.models.checkpoint import read_checkpoint, read_notes, save_checkpoint, section
+from distill_depth.models.checkpoint import (
+    read_checkpoint,
+    read_notes,
+    save_checkpoint,
+    section,
+    without_errors,
+)
 from distill_depth.runs import BEST, LAST
 from distill_depth.training.batches import Batch
+from distill_depth.training.error_fitting import TIME_SHARE, fit_errors
 from distill_depth.training.frozen import FeatureMemory
 from distill_depth.training.meter import Meter
 from distill_depth.training.plan import Plan, RunContext
@@ -46,6 +53,7 @@ class Trainer:
     def __init__(self, plan: Plan, context: RunContext, tracker: Tracker) -> None:
         self.plan, self.recipe, self.tracker = plan, plan.task.recipe, tracker
         self.run, self.cluster, self.clock, *_ = context
+        plan.task.focal = plan.card.focal
         self.stepper = Stepper(plan.task, self.cluster)
         network = self.stepper.ema
         self.predictor = NetworkPredictor(network, plan.card, optimise=False)
@@ -64,9 +72,14 @@ class Trainer:
         self.epoch_steps = len(train) / (plan.samplers[0].count * self.draws_per_step)
         epochs = self.recipe.epochs
         self.steps = math.ceil(epochs * self.epoch_steps) if epochs else self.recipe.steps
-        self.step, self.share = 0, 0.0
+        if epochs and self.steps and (limits := self.recipe.step_range):
+            self.steps = min(max(self.steps, limits[0]), limits[1])
+        self.step, self.share, self._began = 0, 0.0, self.clock.seconds
         self.best: dict[str, float] = {}
         self._validation_seconds = 0.0
+        self.fits_errors = (
+            self.recipe.intervals and not plan.card.relative and self.depth_input == "none"
+        )
 
     def train(self) -> None:
         if self.run.has_weights:
@@ -128,12 +141,17 @@ class Trainer:
 
     def _share(self, seconds_since_last: float) -> float:
         """How much of the run is done. A timed run spreads the rest over the time that is left."""
-        if self.steps is not None:
-            return self.step / self.steps
+        by_steps = self.step / self.steps if self.steps else 0.0
+        if math.isinf(self.clock.left):
+            return by_steps
         left = self.clock.left - _CLOSING_SECONDS - 1.5 * self._validation_seconds
+        left -= self.fits_errors * TIME_SHARE * (self.clock.seconds + self.clock.left - self._began)
         if left <= 0:
             return 1.0
-        return self.share + (1 - self.share) * seconds_since_last / (seconds_since_last + left)
+        return max(
+            by_steps,
+            self.share + (1 - self.share) * seconds_since_last / (seconds_since_last + left),
+        )
 
     def _check_not_diverged(self) -> None:
         if self.stepper.streak >= min(DIVERGED_STEPS, self.step if self.share >= 1 else math.inf):
@@ -167,11 +185,16 @@ class Trainer:
         if scores["same_recording"] and self.step:
             start = (row.get(f"val/{CHOSEN_BY}") for row in self.run.history() if not row["step"])
             rival = next(start, None)
-        return rival is None or scores[CHOSEN_BY] < rival
+        return rival is None or scores[CHOSEN_BY] <= rival
 
     def _card(self, scores: Mapping[str, float]) -> ModelCard:
         return self.plan.card.model_copy(
-            update={"step": self.step, "scores": dict(scores), "memory": self.memory}
+            update={
+                "step": self.step,
+                "scores": dict(scores),
+                "memory": self.memory,
+                "interval": None,
+            }
         )
 
     def _log(self, values: Mapping[str, float]) -> None:
@@ -183,7 +206,7 @@ class Trainer:
     def _save(self) -> None:
         if not self.cluster.leads:
             return
-        left = self.clock.left if self.steps is None else None
+        left = self.clock.left if math.isfinite(self.clock.left) else None
         progress = {"share": self.share, "seconds": self.clock.seconds, "left": left}
         save_checkpoint(
             self.run.path / LAST,
@@ -214,11 +237,15 @@ class Trainer:
     def _finish(self) -> None:
         if self.cluster.leads:
             dataset, sheet, curves = self.plan.dataset, "sheet.jpg", "curves.png"
-            self.stepper.ema.load_state_dict(section(read_checkpoint(self.run.path / BEST)[1]))
+            self.stepper.ema.load_state_dict(
+                without_errors(section(read_checkpoint(self.run.path / BEST)[1]))
+            )
             frames = dataset.split("val")
             save_sheet(
                 self.run.path / sheet, self.predictor, frames, self.depth_input, dataset.relative
             )
+            if self.fits_errors:
+                self._add_error_model()
             save_curves(self.run.path / curves, self.run.history())
             for name in (sheet, curves):
                 self.tracker.attach(self.run.path / name)
@@ -226,6 +253,15 @@ class Trainer:
             if skipped := int(self.stepper.skipped):
                 self.cluster.say(f"Skipped {skipped} steps whose gradient was not finite.")
         self.cluster.gather(None)
+
+    def _add_error_model(self) -> None:
+        seed_everything(self.recipe.seed, self.step)
+        interval = fit_errors(self.stepper.ema, self.plan, self.step, self.val)
+        scores = {name: value for name, value in self.best.items() if name != "step"}
+        kept = self._card(scores).model_copy(
+            update={"step": self.best["step"], "interval": interval}
+        )
+        save_checkpoint(self.run.path / BEST, self.stepper.ema, kept, self.digests)
 
 
 class Interrupted(KeyboardInterrupt):

@@ -18,7 +18,8 @@ from distill_depth.data.fingerprints import fingerprints
 from distill_depth.data.frames import DataSet, Frame
 from distill_depth.data.survey import Survey, survey
 from distill_depth.errors import UserError
-from distill_depth.models.checkpoint import Checkpoint
+from distill_depth.models.base import BASE
+from distill_depth.models.checkpoint import Checkpoint, without_errors
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.parts import Encoder
 from distill_depth.runs import Record, Run
@@ -164,6 +165,7 @@ def build_network(
             "a relative teacher with --unlabelled and no --data, or data that `label` made of one."
         )
     seed_everything(recipe.seed)
+    recipe = recipe.but(model=recipe.model.but(error_channels=0))
     network = DepthNetwork(recipe.model, load_pretrained=init is None)
     model, (near, middle, far) = recipe.model, seen.depths or (1, 1, 1)
     size = size_for_aspect(model.size, seen.aspect, network.encoder.multiple)
@@ -182,6 +184,7 @@ def build_network(
         size=model.size,
         aspect=seen.aspect,
         focal=seen.focal,
+        narrowest=1 / min(width for _, width in recipe.augment.windows),
         relative=relative,
         depth_input=model.depth_input,
         depth_range=None if relative else (near, far),
@@ -190,7 +193,9 @@ def build_network(
 
 
 def freeze(encoder: Encoder, model: ModelConfig) -> None:
-    if not encoder.has_learnt:  # freezing random weights would only cripple it
+    if (
+        not encoder.has_learnt and model.encoder != BASE
+    ):  # freezing random weights would only cripple it
         return
     if model.frozen_stages == "all":
         encoder.requires_grad_(False)
@@ -203,7 +208,7 @@ def freeze(encoder: Encoder, model: ModelConfig) -> None:
 
 def _copy_weights(old: DepthNetwork, new: DepthNetwork) -> None:
     try:
-        new.load_state_dict(old.state_dict())
+        new.load_state_dict(without_errors(old.state_dict()))
         new.encoder.has_learnt = True
     except RuntimeError:
         differences = [

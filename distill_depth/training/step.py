@@ -1,5 +1,6 @@
 """One optimiser step: mixed precision, accumulation, skipping bad steps, averaging weights."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
@@ -48,19 +49,24 @@ class Stepper:
         """How many of the latest steps in a row were skipped."""
         self._left = torch.ones((), device=device)
         self._objectives = [part for part in task.modules() if isinstance(part, Objective)]
-        self.cuda_graph = CudaGraph() if device.type == "cuda" and task.is_replayable else None
+        self.replays = device.type == "cuda" and task.is_replayable
+        self.cuda_graphs: dict[Sequence[int], CudaGraph] = defaultdict(CudaGraph)
+        """One for each size of picture."""
+        self._applying: object = None
 
     def step(self, batches: Iterable[Batch], position: Position) -> dict[str, Tensor]:
         """Learn from the batches, and return the mean of each loss term."""
         before = self._statistics.clone()
         learn = partial(self._backpropagate, position)
-        if self.cuda_graph is not None:
-            moving = position._replace(left=self._left.fill_(1 - position.share))
-            learn = partial(self.cuda_graph, partial(self._backpropagate, moving))
+        self.task.take_window(position.step)
+        if self.replays:
             applying = [objective.applying(position) for objective in self._objectives]
-            if applying != self.cuda_graph.kind:
-                self.cuda_graph.begin(applying)
+            if applying != self._applying:
+                self._applying = applying
+                self.cuda_graphs.clear()
                 self.optimiser.zero_grad()
+            moving = position._replace(left=self._left.fill_(1 - position.share))
+            learn = partial(self.cuda_graphs[self.task.size], partial(self._backpropagate, moving))
         means: dict[str, Tensor] = {}
         for batch in batches:
             means = {name: means.get(name, 0) + part for name, part in learn(batch).items()}
@@ -99,7 +105,7 @@ class Stepper:
             nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
             optimiser.step()
         # A recording adds into the gradients that it found.
-        optimiser.zero_grad(set_to_none=self.cuda_graph is None)
+        optimiser.zero_grad(set_to_none=not self.replays)
         self._statistics.copy_(torch.where(bad, statistics_before, self._statistics))
         self.skipped += bad
         self.streak = (self.streak + 1) * bad

@@ -1,18 +1,20 @@
 """What is learnt. A task turns a batch into named loss terms; one loop serves them all."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from distill_depth.config.schema import Recipe, Term
+from distill_depth.config.schema import AugmentConfig, Recipe, Term
 from distill_depth.errors import UserError
 from distill_depth.losses import HINTS, LOSSES
 from distill_depth.models.network import DepthNetwork, Outputs
 from distill_depth.models.resampling import resize, shrink_depth
+from distill_depth.models.sky import OUTDOORS, SKY, open_sky
 from distill_depth.registry import typed_options
 from distill_depth.training import augment
 from distill_depth.training.batches import DEPTH, IMAGE, Batch
@@ -95,9 +97,33 @@ class Task(nn.Module):
         self.losses = recipe.relative_loss if relative else recipe.loss
         self.objective = Objective({**(self.losses if supervised else {}), **(more_terms or {})})
         self.run = torch.compile(network.run) if recipe.compile else network.run
-        # Strips of two pictures share no scale or shift, so relative targets cannot be mixed.
-        self.augment = recipe.augment.but(mix=0) if relative else recipe.augment
-        self.grid = [-(-side // recipe.loss_stride) for side in recipe.model.size]
+        self.augment = without_metres(recipe.augment) if relative else recipe.augment
+        self.size: Sequence[int] = recipe.model.size
+        """Of this step's pictures."""
+        self.focal: float | None = None
+        """Of the model's camera, which turns of the view need."""
+        typical = float(network.typical_log_depth)
+        outdoors = recipe.sky and not relative and typical > OUTDOORS
+        self.sky = math.exp(typical + SKY) if outdoors else None
+
+    @property
+    def grid(self) -> list[int]:
+        return [-(-side // self.recipe.loss_stride) for side in self.size]
+
+    def take_window(self, step: int) -> None:
+        window, whole = (
+            self.augment.windows[step % len(self.augment.windows)],
+            self.recipe.model.size,
+        )
+        self.size = tuple(
+            side if share == 1 else max(4 * round(side * share / 4), min(side, 32))
+            for side, share in zip(whole, window, strict=True)
+        )
+
+    def with_sky(self, batch: Batch) -> Batch:
+        if self.sky is None:
+            return batch
+        return batch | {DEPTH: batch[DEPTH] + self.sky * open_sky(batch[IMAGE], batch[DEPTH])}
 
     @property
     def is_replayable(self) -> bool:
@@ -112,7 +138,9 @@ class Task(nn.Module):
     def prepare(self, batch: Batch) -> Batch:
         """Augment, in full precision and with no gradient."""
         config = self.augment
-        batch = self.add_targets(augment.warp(batch, self.recipe.model.size, config))
+        window = [own / whole for own, whole in zip(self.size, self.recipe.model.size, strict=True)]
+        batch = augment.warp(self.with_sky(batch), self.size, config, self.focal, window)
+        batch = self.add_targets(batch)
         batch = augment.mix(batch, config.mix)
         image = augment.recolour(batch[IMAGE], config)
         return batch | {IMAGE: image.contiguous(memory_format=torch.channels_last)}
@@ -145,6 +173,11 @@ class Task(nn.Module):
             )
             for name, term in terms.items()
         }
+
+
+def without_metres(config: AugmentConfig) -> AugmentConfig:
+    """Relative depth has no scale or shift, so it cannot be mixed, turned or stepped through."""
+    return config.but(mix=0, turn=None, dolly=0, widen=1)
 
 
 def check_terms(recipe: Recipe, with_hints: bool) -> None:

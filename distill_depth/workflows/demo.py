@@ -1,4 +1,4 @@
-"""The whole job in miniature, on synthetic rooms and with nothing to download."""
+"""`fit` in miniature, on synthetic rooms and with nothing to download."""
 
 import itertools
 from dataclasses import replace
@@ -8,11 +8,11 @@ from typing import Any
 from distill_depth.data.opening import open_data
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.errors import UserError
-from distill_depth.evaluation.comparison import compare
 from distill_depth.io.folders import PathLike
 from distill_depth.io.pictures import write_picture
 from distill_depth.progress import counting, say
-from distill_depth.workflows.train import train_student, train_teacher
+from distill_depth.workflows.fit import distil
+from distill_depth.workflows.train import train_teacher
 
 TEACHER_FRAMES, STUDENT_FRAMES, PLAIN_PICTURES = 600, 45, 600
 # Far from the seeds of the data set's own rooms.
@@ -20,10 +20,7 @@ _FIRST_PLAIN_ROOM = 9 * 10**8
 
 
 def demo(out: PathLike | None = None) -> dict[str, Any]:
-    """Train a teacher, a student and its control, and compare them on held-out rooms.
-
-    Returns the `comparison`, and the paths of its `report` and of the runs' `pictures`.
-    """
+    """Train a teacher, a student and its control on rendered rooms. Returns what `fit` does."""
     names = (Path("runs", f"demo-{n}" if n > 1 else "demo") for n in itertools.count(1))
     folder = Path(out).expanduser() if out else next(name for name in names if not name.exists())
     if folder.exists() and any(folder.iterdir()):
@@ -44,12 +41,4 @@ def demo(out: PathLike | None = None) -> dict[str, Any]:
             write_picture(plain / f"{number:04d}.jpg", picture)
             advance(1)
     few = replace(rooms, splits=rooms.splits | {"train": rooms.split("train")[:STUDENT_FRAMES]})
-    student = train_student(
-        few, folder / "student", teacher=teacher, unlabelled=plain, with_control=True, recipe="demo"
-    )
-    report = folder / "report.html"
-    return {
-        "comparison": compare([teacher, student], rooms, out=report),
-        "report": report,
-        "pictures": sorted(folder.glob("*/sheet.jpg")),
-    }
+    return distil(folder, few, teacher, [plain], {"recipe": "demo"})

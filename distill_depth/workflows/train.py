@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from distill_depth.config.recipes import Overrides, RecipeSource, load_recipe
 from distill_depth.config.schema import BUDGETS, Recipe
 from distill_depth.data.checks.preflight import check_readable, preflight
+from distill_depth.data.coverage import unmeasured_distances
 from distill_depth.data.frames import GAP, DataSet
 from distill_depth.data.opening import NoPairs, open_as_stored, split_for_training
 from distill_depth.data.unlabelled import find_unlabelled
 from distill_depth.distill.adapt import plan_camera_adaptation, plan_code_adaptation
+from distill_depth.distill.base import on_base
 from distill_depth.distill.student import plan_student
 from distill_depth.distill.teacher import plan_teacher
 from distill_depth.errors import UserError, unknown_name
@@ -20,7 +23,9 @@ from distill_depth.evaluation.scoring import protocol_name
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.folders import PathLike
+from distill_depth.models.base import BASE
 from distill_depth.models.checkpoint import Checkpoint, load_checkpoint, weights_digest
+from distill_depth.models.published import load_published
 from distill_depth.runs import Record, Run
 from distill_depth.training.distributed import Cluster
 from distill_depth.training.launch import launch
@@ -43,6 +48,8 @@ class Options(TypedDict, total=False):
     steps: int | None
     epochs: float | None
     minutes: float | None
+    at_most: float | None
+    """Minutes within which a run of `steps` or `epochs` must end, with fewer steps if need be."""
     seed: int | None
     init: PathLike | None
     """A run or checkpoint to start from. With no recipe, it also sets the architecture."""
@@ -54,11 +61,27 @@ class Options(TypedDict, total=False):
 
 
 @own_generators()
-def train_teacher(data: Any, out: PathLike, **options: Unpack[Options]) -> Run:
-    """Train a teacher on RGB-D frames, by default one for dense, sparse or no depth."""
-    context, recipe, init = _begin(out, "teacher", options)
+def train_teacher(
+    data: Any, out: PathLike, *, base: str | None = None, **options: Unpack[Options]
+) -> Run:
+    """Train a teacher on RGB-D frames, by default one for dense, sparse or no depth.
+
+    `base` is `hf:NAME_OR_FOLDER`: a published depth model, to which the frames teach their metres.
+    """
+    base = None if base == "none" else base
+    if base is not None and not base.startswith("hf:"):
+        raise UserError(f"--base is hf:NAME, hf:FOLDER or none, not '{base}'.")
+    if base is not None and options.get("init") is not None:
+        raise UserError("A teacher starts from --base or from --init, not from both.")
+    context, recipe, init = _begin(out, "teacher-base" if base else "teacher", options)
+    if recipe.model.encoder == BASE and not (base or init):
+        raise UserError("This recipe is for a published model. Name one with --base hf:NAME.")
     context, dataset = _open(context, data, options)
-    return launch(context, "teacher", plan_teacher, recipe, dataset, init)
+    if base is None:
+        return launch(context, "teacher", plan_teacher, recipe, dataset, init)
+    published = load_published(base.removeprefix("hf:"))
+    recipe = recipe.but(model=on_base(recipe.model, published))
+    return launch(context, "teacher", plan_teacher, recipe, dataset, init, published)
 
 
 @own_generators()
@@ -75,7 +98,7 @@ def train_student(
 
     `with_control` also trains the same network with no teacher, into `<out>-control`.
     """
-    paths = [unlabelled] if isinstance(unlabelled, str | os.PathLike) else list(unlabelled)
+    paths = as_paths(unlabelled)
     if out is None:
         raise UserError("Give `out`, the folder for the run.")
     if teacher is None and (paths or with_control):
@@ -139,6 +162,10 @@ def adapt(
     return launch(context, "adapted", plan_camera_adaptation, recipe, views, loaded, new_images)
 
 
+def as_paths(given: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
 def _with_teacher(context: RunContext, model: Model) -> tuple[RunContext, Predictor]:
     teacher = load(model, str(context.cluster.device), teaching=True)
     facts = context.facts | {"teacher": teacher.name, "teacher_digest": teacher.identity}
@@ -181,7 +208,7 @@ def _begin(
         RunContext(
             run,
             cluster,
-            Clock(recipe.minutes, clock_started),
+            Clock(recipe.minutes or options.get("at_most"), clock_started),
             resume,
             facts,
             {"init": init.card.memory} if init else {},
@@ -208,4 +235,8 @@ def _open(context: RunContext, data: Any, options: Options) -> tuple[RunContext,
             "Validation frames come from the training recording, so their score flatters and "
             "chooses no weights. Score on another recording, as `test`."
         )
+    if dataset.splits.get("test") and not (dataset.live or dataset.relative):
+        with suppress(UserError):  # a bad test frame is for `evaluate` to report
+            if gaps := unmeasured_distances(dataset.split("train"), dataset.split("test")):
+                context.cluster.say(gaps)
     return context, dataset

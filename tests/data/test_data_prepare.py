@@ -6,8 +6,8 @@ from data_scene import cut_short, put
 
 from distill_depth.data.nyu import kinect
 from distill_depth.data.nyu.hole_filling import fill_holes
-from distill_depth.data.nyu.prepare import prepare_data
 from distill_depth.data.opening import open_as_stored, open_data
+from distill_depth.data.preparing import prepare_data
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.errors import UserError
 

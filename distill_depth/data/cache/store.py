@@ -187,6 +187,10 @@ def data_cache(clear: bool = False) -> dict[str, Any]:
             file.unlink(missing_ok=True)
             with contextlib.suppress(OSError):  # until it is empty
                 file.parent.rmdir()
+    for folder in cache_root().glob("recordings/recording-*/"):
+        kinds["recordings"] += sum(file.stat().st_size for file in folder.rglob("*.*"))
+        if clear:
+            shutil.rmtree(folder)
     return {
         "path": str(cache_root()),
         "bytes": kinds.total(),

@@ -94,6 +94,10 @@ def stated_camera(file: Path) -> Camera | None:
     return _parse(file)[0].intrinsics
 
 
+def stated_scale(file: Path) -> float | None:
+    return _parse(file)[0].depth_scale
+
+
 def read_part(file: Path, source: Source, recognise: Callable[[Source], DataSet]) -> DataSet:
     """A folder or list inside the data set that `file` describes keeps what that states."""
     manifest, is_ultralytics = _parse(file)

@@ -44,25 +44,10 @@ class RawFrame(Frame):
         return f"rgb/{self.name}.jpg", f"depth/{self.name}.png"
 
 
-def prepare_data(
-    source: PathLike,
-    out: PathLike,
-    fps: float = 2.0,
-    fill: bool = True,
-    test_scenes: PathLike | None = None,
+def prepare_dumps(
+    source: Path, out: Path, fps: float, fill: bool, test_scenes: PathLike | None
 ) -> dict[str, Any]:
-    """Make a data set of NYU raw dumps, or continue making it. Returns counts and faulty frames.
-
-    `test_scenes` is the labelled NYU set, or a text file of scene names. Those rooms become the
-    test split, so that a model trained here can be scored on the official test frames.
-    """
-    source, out, scenes = (
-        Path(source),
-        Path(out),
-        _scene_names(Path(test_scenes)) if test_scenes else set(),
-    )
-    if not fps > 0:
-        raise UserError(f"fps must be above 0, not {fps}.")
+    scenes = _scene_names(Path(test_scenes)) if test_scenes else set()
     frames = _sample(source, fps, fill)
     write_file(
         out / _SETTINGS, json.dumps(claim_folder(out, _SETTINGS, {"choice of --fill": fill}))
@@ -123,7 +108,10 @@ def _sample(source: Path, fps: float, fill: bool) -> list[RawFrame]:
             name = f"{folder}/{depth.stem.removeprefix('d-')}"
             frames.append(RawFrame(name, scene, colours[partners[at]][1], depth, fill))
     if not frames:
-        raise UserError(f"{source} has no NYU raw dumps: folders of r-*.ppm and d-*.pgm files.")
+        raise UserError(
+            f"{source} is no bag or Stray Scanner folder, and has no NYU raw dumps: "
+            "folders of r-*.ppm and d-*.pgm files."
+        )
     return frames
 
 

@@ -1,9 +1,11 @@
 """Predictions from a torch network."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,13 @@ from torch import Tensor
 from distill_depth.camera import network_size
 from distill_depth.card import ModelCard
 from distill_depth.errors import UserError
-from distill_depth.inference.predictor import Named, Predictor
-from distill_depth.models.checkpoint import Checkpoint, load_checkpoint, weights_digest
+from distill_depth.inference.predictor import ERROR_OUTPUTS, Named, Predictor
+from distill_depth.models.checkpoint import (
+    Checkpoint,
+    load_checkpoint,
+    save_checkpoint,
+    weights_digest,
+)
 from distill_depth.models.hardware import (
     autocast_dtype,
     best_batch,
@@ -28,6 +35,7 @@ from distill_depth.models.optimising import (
     fold_batch_norm,
     network_cost,
     safe_half_precision,
+    shallow_copy,
 )
 from distill_depth.models.resampling import enlarge, shrink
 from distill_depth.models.teaching import TeachingPrecision
@@ -40,8 +48,6 @@ class NetworkPredictor(Predictor):
     weights while they train. `teaching` then gives up the last digits for speed.
     """
 
-    outputs = ("depth", "embedding", "representation")
-
     def __init__(
         self,
         network: DepthNetwork,
@@ -51,7 +57,17 @@ class NetworkPredictor(Predictor):
         teaching: bool = False,
     ) -> None:
         self.network = self._runner = network
+        if network.base is not None:  # it runs as `hf:` models do, and trial passes would be slow
+            network.to(pick_device(device) if optimise else network.mean.device)
+            optimise, teaching = False, True
         self.card = card
+        self.outputs = (
+            "depth",
+            "embedding",
+            "representation",
+            *ERROR_OUTPUTS * (network.errors is not None),
+        )
+        self.anchors = network.config.anchor or card.depth_input == "never"
         self.device = pick_device(device) if optimise else network.mean.device
         self.amp = autocast_dtype(self.device) if teaching else None
         if optimise:
@@ -59,11 +75,12 @@ class NetworkPredictor(Predictor):
             self._runner = fold_batch_norm(network.to(self.device).eval(), example)
             self._runner.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
             self.amp = safe_half_precision(self._runner, example)
-        self.best_batch = best_batch(self.device)
+        self.best_batch = best_batch(self.device, network.base is not None)
         self.encode: Callable[[Tensor], list[Tensor]] = self._runner.encode
         """Replaced by a `FeatureMemory` where the same pictures come again."""
         if teaching:
-            self.encode = partial(TeachingPrecision(self.device), network.encode)
+            precision = TeachingPrecision(self.device, network.encoder.bears_int8)
+            self.encode = partial(precision, network.encode)
 
     @property
     def identity(self) -> str:
@@ -71,6 +88,11 @@ class NetworkPredictor(Predictor):
 
     def cost(self) -> dict[str, int]:
         return network_cost(self.network, self.card)
+
+    def save_scaled(self, path: Path, factor: float, card: ModelCard) -> None:
+        scaled = shallow_copy(self.network)
+        scaled.typical_log_depth += math.log(factor)
+        save_checkpoint(path, scaled, card, self.trained_on)
 
     @torch.no_grad()
     def _infer(
@@ -85,8 +107,8 @@ class NetworkPredictor(Predictor):
             evaluating(self.network) if self._runner is self.network else nullcontext(),
             mixed_precision(self.device, self.amp),
         ):
-            outputs = self._runner.run(image, given, self.encode(image))
-        return to_named({name: getattr(outputs, name) for name in ("depth", *names)}, size)
+            outputs = self._runner.run(image, given, self.encode(image), anchored=False)
+            return to_named(self._runner.named(outputs, names), size)
 
 
 def to_named(maps: Mapping[str, Tensor], size: Sequence[int]) -> Named:

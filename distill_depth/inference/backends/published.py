@@ -10,7 +10,7 @@ from distill_depth.card import ModelCard
 from distill_depth.inference.backends.network import to_named
 from distill_depth.inference.predictor import Named, Predictor
 from distill_depth.models.checkpoint import weights_digest
-from distill_depth.models.hardware import pick_device
+from distill_depth.models.hardware import best_batch, pick_device
 from distill_depth.models.optimising import network_cost
 from distill_depth.models.published import load_published
 from distill_depth.models.teaching import TeachingPrecision
@@ -19,13 +19,13 @@ from distill_depth.models.teaching import TeachingPrecision
 class PublishedPredictor(Predictor):
     """Such a model states no camera, so its metres are taken as they come."""
 
-    outputs = ("depth", "embedding")
+    outputs = ("depth", "embedding", "representation")
 
     def __init__(self, name: str, device: str | torch.device | None = None) -> None:
         self.name, self.device = f"hf:{name}", pick_device(device)
         self.model = load_published(name).to(self.device)
         self._precision = TeachingPrecision(self.device, int8=False)
-        self.best_batch = 1 if self.device.type == "cpu" else 8
+        self.best_batch = best_batch(self.device, large=True)
         config = self.model.body.config
         farthest = None if self.model.relative else getattr(config, "max_depth", None)
         *_, height, width = self.model.pixels(torch.zeros(1, 3, 480, 640, dtype=torch.uint8)).shape

@@ -2,7 +2,7 @@
 
 import importlib.util
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from distill_depth.io.threads import core_count
 
 
 class Session(NamedTuple):
-    run: Callable[[np.ndarray], np.ndarray]
-    """From the graph's one input to its one output."""
+    run: Callable[[np.ndarray], Sequence[np.ndarray]]
+    """From the graph's one input to its `outputs`."""
+    outputs: Sequence[str]
     metadata: dict[str, str]
 
 
@@ -55,7 +56,11 @@ def _onnxruntime(path: Path, device: str, batch: int | None) -> Session:
     session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
     name = session.get_inputs()[0].name
     metadata = session.get_modelmeta().custom_metadata_map
-    return Session(lambda image: session.run(None, {name: image})[0], metadata)
+    return Session(
+        lambda image: session.run(None, {name: image}),
+        [each.name for each in session.get_outputs()],
+        metadata,
+    )
 
 
 def _openvino(path: Path, device: str, batch: int | None) -> Session:
@@ -70,11 +75,15 @@ def _openvino(path: Path, device: str, batch: int | None) -> Session:
     request = core.compile_model(model, device.upper(), settings).create_infer_request()
     lock = threading.Lock()
 
-    def run(image: np.ndarray) -> np.ndarray:
+    def run(image: np.ndarray) -> Sequence[np.ndarray]:
         with lock:
-            return request.infer([image], share_inputs=image.flags.writeable)[0]
+            return request.infer([image], share_inputs=image.flags.writeable).to_tuple()
 
-    return Session(run, {key: notes[key].astype(str) for key in notes})
+    return Session(
+        run,
+        [each.any_name for each in model.outputs],
+        {key: notes[key].astype(str) for key in notes},
+    )
 
 
 RUNTIMES = {"onnxruntime": _onnxruntime, "openvino": _openvino}

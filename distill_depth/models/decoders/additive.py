@@ -47,9 +47,9 @@ class AdditiveDecoder(Decoder):
         # A sum's gradient is a view, where a mean's would fill a map as large as the bottleneck.
         scene = bottleneck.sum((2, 3), keepdim=True) / (bottleneck.shape[2] * bottleneck.shape[3])
         # The whole scene sets the scale, and height in the picture is the strongest single cue.
-        features = (
-            self.project(bottleneck) + self.context(scene) + self.position(_coordinates(bottleneck))
-        )
+        features = self.project(bottleneck)
+        features = features + self.context(scene).expand_as(features)  # OpenCV cannot broadcast
+        features = features + self.position(_coordinates(bottleneck))
         features = self.attention(self.blocks[0](features))
         for stage, narrow in enumerate(self.narrow):
             doubled = [2 * side for side in features.shape[-2:]]

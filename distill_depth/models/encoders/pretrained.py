@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from distill_depth.errors import UserError, unknown_name
+from distill_depth.models.base import BASE
 from distill_depth.models.parts import ENCODERS, Encoder
 from distill_depth.models.resampling import resize
 from distill_depth.progress import hushing
@@ -21,7 +22,7 @@ def build_encoder(name: str, *, in_channels: int = 3, pretrained: bool, **option
         build = partial(
             ENCODERS[name], in_channels=in_channels, **typed_options(ENCODERS[name], options)
         )
-        if not pretrained:
+        if not pretrained or name == BASE:  # a base is handed its weights
             return build(pretrained=False)
         # An encoder that has weights to load comes out otherwise than its random twin.
         with torch.random.fork_rng(devices=[]):

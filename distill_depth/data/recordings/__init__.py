@@ -1,0 +1,1 @@
+"""Bags and phone scans, which are unpacked into ordinary data sets."""
