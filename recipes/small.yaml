@@ -7,7 +7,7 @@ model:
   sharpen: 4
 loss:
   log_rmse: 1
-  sobel: {weight: 3, options: {scales: [1, 2, 4], emphasis: 4}}
+  sobel: {weight: 3, options: {scales: [1, 2, 4], emphasis: 8}}
 loss_stride: 1
 sky: true
 intervals: true

@@ -42,6 +42,7 @@ for library in (
     "kornia",
     "rich.console",
     "ruamel.yaml",
+    "scipy.special",
 ):
     importlib.import_module(library)
 logging.disable(logging.DEBUG)

@@ -19,7 +19,7 @@ from distill_depth import cli
 from distill_depth.models.parts import ENCODERS
 from distill_depth.registry import Registry
 from distill_depth.training.plan import Clock
-from distill_depth.workflows import demo, train
+from distill_depth.workflows import demo, fit, train
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,7 +31,7 @@ def begin_shrunk(*arguments, begin=train._begin, **options):
     model = recipe.model.but(pretrained=False, size=(48, 64))
     if model.encoder not in ENCODERS:
         model = model.but(encoder="micro", encoder_options={}, frozen_stages=0)
-    budget = {"steps": 2, "epochs": None, "minutes": None, "validations": 1}
+    budget = {"steps": 2, "epochs": None, "minutes": None, "step_range": None, "validations": 1}
     return (
         setting._replace(clock=Clock(None)),
         recipe.but(model=model, batch_size=2, **budget),
@@ -45,6 +45,7 @@ def examples(tmp_path_factory):
     write_examples(folder)
     with pytest.MonkeyPatch.context() as patch, chdir(folder):
         patch.setattr(train, "_begin", begin_shrunk)
+        patch.setattr(fit, "BASE", "none")
         for count in ("TEACHER_FRAMES", "STUDENT_FRAMES", "PLAIN_PICTURES"):
             patch.setattr(demo, count, 4)
         teacher = dd.train_teacher(data="my-data", out="runs/teacher")

@@ -10,7 +10,7 @@ import distill_depth as dd
 PACKAGE = Path(dd.__file__).parent
 # Each may import only from its own row and those above it.
 LAYERS = [
-    "errors progress registry process card camera",
+    "errors progress registry process card camera __init__",
     "io",
     "config",
     "runs data",

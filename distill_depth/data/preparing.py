@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from distill_depth.data.nyu.prepare import prepare_dumps
-from distill_depth.data.recordings.unpacking import MOST_A_SECOND, is_recording, unpack
+from distill_depth.data.recordings.unpacking import is_recording, unpack
 from distill_depth.errors import UserError
 from distill_depth.io.folders import PathLike
 
@@ -32,5 +32,5 @@ def prepare_data(
         raise UserError(f"fps must be above 0, not {fps}.")
     if not is_recording(source):
         return prepare_dumps(source, out, fps or 2.0, fill, test_scenes)
-    record = unpack(source, out, True, fps or MOST_A_SECOND, colour_topic, depth_topic, depth_scale)
+    record = unpack(source, out, True, fps, colour_topic, depth_topic, depth_scale)
     return {"out": str(out), "splits": {"train": record["frames"]}, "already_done": 0, "faulty": []}

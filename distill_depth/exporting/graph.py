@@ -1,10 +1,15 @@
 """From a torch network to one self-contained ONNX graph: bytes in, metres out."""
 
+import io
 import math
+import re
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import onnx
 import onnxruntime
+import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +23,10 @@ from distill_depth.models.resampling import enlarge, shrink
 from distill_depth.progress import hushing
 
 OPSET, BARE_OPSET = 18, 17
+_PLAIN = re.compile(
+    r"torch\.nn|distill_depth\.models\.(network|parts|edges|error_model|encoders\.(pre|scr)|decoders\.add)"
+    r"|timm\.layers\.(norm_act|activations|drop)|timm\.models\.(_?efficientnet|mobilenetv3|_features)"
+)
 
 
 class Deployed(nn.Module):
@@ -68,23 +77,20 @@ class Bare(Deployed):
 def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProto:
     """Trace at `picture_size`, which is the graph's only size if `deployed` is static."""
     example = deployed.example(picture_size, 1 if deployed.static else 2)
-    free = None if deployed.static else ({0: "batch", 1: "height", 2: "width"},)
-    try:
-        with hushing("torch.onnx"), hushing("onnxscript"), hushing("onnx_ir"):
-            program = torch.onnx.export(
-                deployed.eval(),
-                (example,),
-                input_names=["image"],
-                output_names=deployed.names,
-                dynamic_shapes=free,
-                opset_version=OPSET,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
-        raise UserError(f"This network cannot be written as ONNX: {cause}") from error
-    assert program is not None
-    model = program.model_proto
+    free = {} if deployed.static else {0: "batch", 1: "height", 2: "width"}
+    names = {"input_names": ["image"], "output_names": deployed.names, "opset_version": OPSET}
+    export: Any = partial(torch.onnx.export, deployed.eval(), (example,), **names)  # type: ignore[arg-type]
+    with hushing("torch.onnx"), hushing("onnxscript"), hushing("onnx_ir"):
+        if _is_traceable(deployed.network):
+            axes = {name: {0: "batch"} for name in deployed.names} | {"image": free, "depth": free}
+            export(buffer := io.BytesIO(), dynamo=False, dynamic_axes=axes if free else None)
+            model = onnxscript.optimizer.optimize(onnx.load_model_from_string(buffer.getvalue()))
+        else:
+            try:
+                model = export(dynamic_shapes=(free,) if free else None, verbose=False).model_proto
+            except torch.onnx.OnnxExporterError as error:
+                cause = str(error.__cause__ or error).strip().splitlines()[0]
+                raise UserError(f"This network cannot be written as ONNX: {cause}") from error
     graph = model.graph
     # These hold stack traces, with the paths of this machine.
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
@@ -95,6 +101,12 @@ def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProt
     model.producer_name, model.producer_version = "distill-depth", __version__
     _fold_constants(model)
     return model
+
+
+def _is_traceable(network: nn.Module) -> bool:
+    """torch's older exporter is twenty times as fast, and is right for the students' layers."""
+    homes = {type(layer).__module__ for layer in network.modules()}
+    return hasattr(torch.onnx._internal, "torchscript_exporter") and all(map(_PLAIN.match, homes))
 
 
 def _fold_constants(model: onnx.ModelProto) -> None:

@@ -38,13 +38,13 @@ def quantise(graph: onnx.ModelProto, pictures: Sequence[np.ndarray]) -> Quantise
     """Rank layers by the harm of quantising each alone, and take as many as the budget allows."""
     layers = _find_layers(graph)
     ranges = _calibrate(graph, layers, pictures)
-    exact = [_coarse(depth) for (depth,) in _run(graph, pictures)]
+    exact = [_coarse(depth) for depth, *_ in _run(graph, pictures)]
 
     def error(chosen: Sequence[_Layer], step: int = 1) -> float:
         outputs = _run(_with_int8(graph, chosen, ranges), pictures[::step])
         changes = [
             (_coarse(depth) - truth) / np.maximum(truth, truth.mean() / 10 + 1e-12)
-            for (depth,), truth in zip(outputs, exact[::step], strict=True)
+            for (depth, *_), truth in zip(outputs, exact[::step], strict=True)
         ]
         advance(1)
         return float(np.sqrt(np.mean(np.square(changes))))
@@ -57,7 +57,7 @@ def quantise(graph: onnx.ModelProto, pictures: Sequence[np.ndarray]) -> Quantise
         count = bisect.bisect(counts, ERROR_BUDGET, key=lambda first: error(layers[:first]))
     quantised = _with_int8(graph, layers[:count], ranges)
     # Rounding shifts all depths alike by about a percent, which one gain undoes.
-    rounded = [_coarse(depth) for (depth,) in _run(quantised, pictures)]
+    rounded = [_coarse(depth) for depth, *_ in _run(quantised, pictures)]
     _scale_output(quantised.graph, np.sum(exact) / (np.sum(rounded) or 1))
     return Quantised(quantised, len(layers), count)
 
@@ -85,8 +85,12 @@ def _find_layers(graph: onnx.ModelProto) -> list[_Layer]:
     for node in graph.graph.node:
         for name in node.input:
             readers[name].append(node)
+    # The error model stays float: clipping to the calibration's range would hide what is strange.
+    behind_depth = {"depth"}
+    for node in reversed(graph.graph.node):
+        behind_depth.update(node.input if behind_depth.intersection(node.output) else ())
     layers = []
-    for node in graph.graph.node:
+    for node in (node for node in graph.graph.node if node.output[0] in behind_depth):
         if node.op_type in ("Conv", "MatMul") and node.input[1] in stored:
             after = readers[node.output[0]]
             last = after[0] if [reader.op_type for reader in after] == ["Relu"] else node

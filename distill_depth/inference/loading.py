@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
-from distill_depth.errors import UserError
+from distill_depth.errors import UserError, not_installed
 from distill_depth.inference.backends.exported import CALIBRATED, ExportedPredictor
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.folders import PathLike
@@ -43,6 +43,13 @@ def load(
         return ExportedPredictor(Path(name).expanduser(), runtime, None if teaching else device)
     if runtime not in (None, "torch"):
         raise UserError(f"The runtime '{runtime}' is for .onnx files. Export the model first.")
+    try:
+        return _with_torch(model, name, device, teaching)
+    except ModuleNotFoundError as error:
+        raise not_installed(error) from error
+
+
+def _with_torch(model: Model, name: str | None, device: str | None, teaching: bool) -> Predictor:
     if name and name.startswith("hf:"):
         from distill_depth.inference.backends.published import PublishedPredictor
 

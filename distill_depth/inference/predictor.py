@@ -15,7 +15,7 @@ from distill_depth.card import ModelCard
 from distill_depth.data.frames import Sample
 from distill_depth.data.unlabelled import CamerasAround
 from distill_depth.errors import UserError
-from distill_depth.inference.anchoring import MOST_ZONES, anchor, sensor_extent
+from distill_depth.inference.anchoring import anchor, sensor_extent
 from distill_depth.inference.cameras import choose_camera, pinhole_sample
 from distill_depth.inference.steady import Stream
 from distill_depth.io.camera_files import Intrinsics, as_camera
@@ -51,8 +51,6 @@ class Predictor(ABC):
     """The names that `run` can be asked for."""
     trained_on: Sequence[str] = ()
     """Names of the training frames, where they are known."""
-    anchors = True
-    """Whether its output is pulled onto measured depth. If not, the network alone reads that."""
     _warned = False
     best_batch = 1
     """How many pictures should run at once, for the most pictures a second."""
@@ -61,6 +59,11 @@ class Predictor(ABC):
     @abstractmethod
     def identity(self) -> str:
         """A digest of the weights, for caches."""
+
+    @property
+    def anchors(self) -> bool:
+        """Whether its output is pulled onto measured depth, which else only its network reads."""
+        return self.card.depth_input == "never"
 
     def cost(self) -> dict[str, int]:
         """`parameters` and `macs` for one picture, if there is a network to count."""
@@ -165,11 +168,10 @@ class Predictor(ABC):
                     focal = focals[0] or self.card.focal
                     extent = sensor_extent(depth_fov, first.shape, pictures[0].shape, focal)
                 # A depth encoder has seen maps of the picture's view, and never a sensor's zones.
-                is_map = extent is None and max(first.shape) > MOST_ZONES
-                if not self.anchors or (is_map and self.card.depth_input != "never"):
-                    if extent is not None:
-                        raise UserError(f"{self.name} takes depth of the picture's whole view.")
+                if extent is None and self.card.depth_input != "never":
                     given = np.stack(depths)
+                elif not self.anchors:
+                    raise UserError(f"{self.name} takes depth of the picture's whole view.")
             stacked = self._run_alike(
                 _stacked(pictures), given, focals[0], list(dict.fromkeys(asked))
             )

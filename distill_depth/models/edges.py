@@ -26,7 +26,8 @@ class Sharpener(nn.Module):
         self.slopes = nn.Conv2d(1, width, 3, padding=1, bias=False)
         self.body = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(), conv_block(width, width))
         self.sides = nn.Conv2d(width, factor**2, 1)
-        self.sides.weight.data.mul_(0.1)
+        for weight in self.sides.parameters():  # random ones would start as a chequerboard
+            nn.init.zeros_(weight)
 
     def forward(self, log_depth: Tensor, features: Tensor, picture: Tensor) -> Tensor:
         size = [self.factor * side for side in log_depth.shape[2:]]

@@ -1,7 +1,7 @@
 """Moving maps between grids, in operators that every device and runtime has."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,8 +28,12 @@ def shrink(image: Tensor, size: tuple[int, int]) -> Tensor:
 
 def _average_rows(lines: Tensor, count: int) -> Tensor:
     batch, length, width = lines.shape
-    taps = torch.sym_min(torch.sym_max((length + count - 1) // count, FEWEST_TAPS), MOST_TAPS)
-    samples = cast(int, count * taps)  # symbolic while exporting
+    taps: Any = (length + count - 1) // count  # a tensor or a symbol while exporting
+    if isinstance(taps, Tensor):
+        taps = taps.clamp(FEWEST_TAPS, MOST_TAPS)
+    else:
+        taps = torch.sym_min(torch.sym_max(taps, FEWEST_TAPS), MOST_TAPS)
+    samples = count * taps
     if not isinstance(length, int) or length != samples:
         # Whole numbers, so that no runtime rounds to another row.
         centres = torch.arange(1, 2 * samples, 2) * length // (2 * samples)

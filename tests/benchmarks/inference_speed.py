@@ -20,7 +20,7 @@ import distill_depth as dd
 from distill_depth.card import ModelCard
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.evaluation.timing import FRAME_SIZE, time_side_by_side
-from distill_depth.exporting.graph import Deployed, describe, to_onnx
+from distill_depth.exporting.graph import Deployed, to_onnx
 from distill_depth.inference.backends.exported import ExportNotes
 from distill_depth.inference.backends.runtimes import installed_runtimes
 from distill_depth.models.optimising import network_cost
@@ -30,11 +30,18 @@ DEFAULT, EQUAL = "Depth Anything V2 Small, as transformers runs it", "the same, 
 UNET = "smp.Unet ResNet-18, 256x192, eager"
 
 
+class DeployedPeer(Deployed):
+    def forward(self, image):
+        return (enlarge(self.network(shrink(image, self.size)), *image.shape[1:3]),)
+
+
 def export_fastdepth(path):
     network = FastDepth().eval()
+    network.errors = None
     card = ModelCard(size=network.size, aspect=4 / 3)
-    graph = to_onnx(Deployed(network, card.size), FRAME_SIZE)
-    describe(graph, ExportNotes(card=card, **network_cost(network, card)))
+    graph = to_onnx(DeployedPeer(network, card.size), FRAME_SIZE)
+    notes = ExportNotes(card=card, **network_cost(network, card))
+    onnx.helper.set_model_props(graph, notes.properties())
     onnx.save(graph, path)
 
 

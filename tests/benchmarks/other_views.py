@@ -1,6 +1,6 @@
-"""δ1 on central crops of the validation frames, with each crop's true focal length given.
+"""δ1 on central crops of the frames, with each crop's true focal length given.
 
-python tests/benchmarks/other_views.py DATA MODEL
+python tests/benchmarks/other_views.py DATA SPLIT MODEL
 """
 
 import sys
@@ -21,17 +21,18 @@ def middle(pixels, kept):
     return pixels[top : len(pixels) - top, left : pixels.shape[1] - left]
 
 
-samples, model = (
-    [frame.read() for frame in open_data(sys.argv[1]).split("val")],
-    dd.load(sys.argv[2]),
-)
+def delta1(prediction, truth):
+    return dd.metrics(prediction, truth)["delta1"]
+
+
+samples = [frame.read() for frame in open_data(sys.argv[1]).split(sys.argv[2])]
+model = dd.load(sys.argv[3])
+wholes = [cv2.resize(model.predict(s.rgb, focal=s.focal), s.depth.shape[::-1]) for s in samples]
 for name, kept in VIEWS.items():
     scores = []
-    for rgb, depth, focal in samples:
-        truth, prediction = (
-            middle(depth, kept),
-            model.predict(middle(rgb, kept), focal=focal / kept[1]),
-        )
-        ratio = cv2.resize(prediction, truth.shape[::-1])[truth > 0] / truth[truth > 0]
-        scores.append(np.mean(np.maximum(ratio, 1 / ratio) < 1.25))
-    print(f"{name}: δ1 {np.mean(scores):.3f}")
+    for (rgb, depth, focal), whole in zip(samples, wholes, strict=True):
+        own, truth = model.predict(middle(rgb, kept), focal=focal / kept[1]), middle(depth, kept)
+        scores.append([delta1(own, truth), delta1(middle(whole, kept), truth)])
+    print(
+        "{}: δ1 {:.3f}; the same pixels in the whole view {:.3f}".format(name, *np.mean(scores, 0))
+    )

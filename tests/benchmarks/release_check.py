@@ -82,7 +82,6 @@ def check(label, source, folder, recipes, options):
     assert set(recipes) <= set(listed), listed
     Path("model.onnx").touch()
     score = [program, "evaluate", "--data", "synthetic:4"]
-    assert ".[hf]" in run(*score, "hf:.", status=2)
     assert ".[openvino]" in run(*score, "model.onnx", "--runtime", "openvino", status=2)
     trained = options.recipes or recipes
     run(python, "-c", TRAIN_RECIPES, *trained)

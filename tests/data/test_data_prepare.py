@@ -74,7 +74,7 @@ def test_preparing_samples_splits_skips_and_continues(tmp_path):
     assert open_data(out).split("val")[0].read().depth.any()
     with pytest.raises(UserError, match="another choice of --fill"):
         prepare_data(raw, out)
-    with pytest.raises(UserError, match="already holds other files"):
+    with pytest.raises(UserError, match="holds other files"):
         prepare_data(raw, tmp_path)
 
 

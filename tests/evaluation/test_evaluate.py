@@ -156,7 +156,7 @@ def test_csv_never_replaces_another_kind_of_file(tmp_path):
         ({"split": "val"}, "no 'val' frames"),
         ({"align": "medain"}, "Did you mean 'median'"),
         ({"depth_input": "-3"}, "positive number"),
-        ({"depth_input": "all"}, "sees only the picture"),
+        ({"stop_at": -1}, "distance in metres"),
         ({"bands": [4, 2]}, "rising"),
         ({"predictions": "folder"}, "either"),
     ],

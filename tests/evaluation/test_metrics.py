@@ -18,7 +18,7 @@ def test_metrics_worked_by_hand():
     assert found["sq_rel"] == pytest.approx((0.25 + 2 + 1) / 4)
     assert (found["rmse"], found["mae"]) == (1.5, 1.25)
     assert found["log10"] == pytest.approx(math.log10(5) / 4)
-    assert tuple(found) == METRICS
+    assert tuple(found) == (*METRICS, "bias")
 
 
 @pytest.mark.parametrize("seed", range(5))

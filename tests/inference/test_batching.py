@@ -13,13 +13,16 @@ from distill_depth.data.opening import open_as_stored
 from distill_depth.evaluation.scoring import score_frames
 from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.io.threads import batched_alike
-from distill_depth.models.network import Outputs
+from distill_depth.models.network import DepthNetwork, Outputs
 
 SIZES = [(48, 64)] * 10 + [(24, 32), (48, 64), (48, 64)]
 
 
 class RedAndRight(nn.Module):
     """1 m, plus the red channel, plus 1 m in the right half. Pure green has no answer."""
+
+    base = errors = None
+    named = DepthNetwork.named
 
     def __init__(self):
         super().__init__()
@@ -28,7 +31,7 @@ class RedAndRight(nn.Module):
     def encode(self, image):
         return []
 
-    def run(self, image, depth, maps):
+    def run(self, image, depth, maps, anchored):
         self.batches.append(len(image))
         right = torch.arange(image.shape[3]) >= image.shape[3] / 2
         return Outputs((1 + image[:, :1] + right) / (image[:, 1:2] < 1), [], None)

@@ -65,7 +65,7 @@ def test_other_aspects_are_padded_or_tiled_and_stay_in_place(onnx_file, blotches
 
     def red(image):
         assert image.shape[2] / image.shape[1] == pytest.approx(4 / 3, rel=0.02)
-        return image[..., 0].astype(np.float32)
+        return [image[..., 0].astype(np.float32)]
 
     predictor._session = predictor._session._replace(run=red)
     rgb = blotches(*size)
@@ -74,8 +74,8 @@ def test_other_aspects_are_padded_or_tiled_and_stay_in_place(onnx_file, blotches
 
 def test_a_wrong_export_is_not_kept(tmp_path):
     class TwoFaced(dd.DepthNetwork):
-        def forward(self, image):
-            return super().forward(image) * (1.01 if torch.compiler.is_exporting() else 1)
+        def named(self, outputs, names):
+            return {"depth": outputs.depth * (1.01 if torch.compiler.is_exporting() else 1)}
 
     (file := tmp_path / "model.onnx").write_text("earlier, by distill-depth")
     predictor = NetworkPredictor(
@@ -142,6 +142,8 @@ def test_a_layer_that_int8_would_ruin_stays_float():
     for layer, gains in zip(network, ([1, 1, 1], [1, 1e4, 1], [1, 0, 1]), strict=False):
         layer.weight.data = torch.diag(torch.tensor(gains).float())[..., None, None]
     network[3].weight.data.fill_(1)
+    network.errors, network.run = None, network.forward
+    network.named = lambda depth, names: {"depth": depth}
     graph = to_onnx(Deployed(network, (8, 8), static=True), (8, 8))
     pictures = list(np.random.default_rng(0).integers(64, 256, (8, 8, 8, 3), np.uint8))
     quantised = quantising.quantise(graph, pictures)
@@ -152,7 +154,7 @@ def test_a_layer_that_int8_would_ruin_stays_float():
 
 def test_the_ten_line_script_and_predict_need_no_torch(checkpoint, onnx_file, blotches, tmp_path):
     page = (ROOT / "docs/deployment.md").read_text(encoding="utf-8")
-    script = re.search(r"## Raspberry Pi.*?```python\n(.*?)```", page, re.DOTALL)[1]
+    script = re.search(r"## A light install.*?```python\n(.*?)```", page, re.DOTALL)[1]
     assert len(script.splitlines()) <= 10
     (tmp_path / "student.onnx").write_bytes(onnx_file.read_bytes())
     cv2.imwrite(tmp_path / "photo.jpg", blotches(120, 160))

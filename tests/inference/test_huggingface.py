@@ -94,5 +94,5 @@ def test_it_teaches_a_metric_student_with_its_embedding(tmp_path, family):
     options = {"teacher": f"hf:{tmp_path / 'hf'}", "recipe": "micro", "steps": 2}
     run = dd.train_student("synthetic:8", tmp_path / "run", **options)
     logged = run.history()[0]
-    assert logged["loss/embedding"] > 0 and "loss/representation" not in logged
+    assert logged["loss/embedding"] > 0 and logged["loss/representation"] > 0
     assert run.record["skipped"] == 0 and not dd.load(run).card.relative

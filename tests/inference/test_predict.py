@@ -174,10 +174,11 @@ def test_a_video_keeps_its_timing_and_one_colour_scale(painted):
     assert listing("out") == ["clip_preview.mp4"]
     times, pictures = zip(*watch("out/clip_preview.mp4"), strict=True)
     assert times == pytest.approx([0, 0.1, 0.2, 0.3])
-    near, middle, far, again = (picture[10, 10].astype(int) for picture in pictures)
+    near, middle, far, again = (picture[10, 171].astype(int) for picture in pictures)
+    assert pictures[2][10, 10, 0] > 230, "the picture is not beside its depth"
     assert (near.argmax(), middle.argmax(), far.argmax()) == (0, 1, 2)
     assert np.abs(middle - again).max() < 8
-    assert pictures[0][-20:, :90].max(2).std() > 20, "the legend is missing"
+    assert pictures[0][-20:, 165:250].max(2).std() > 20, "the legend is missing"
 
 
 def test_a_phone_video_gives_upright_metric_frames_on_request(painted):

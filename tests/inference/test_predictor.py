@@ -72,7 +72,7 @@ def test_depth_input_reaches_the_network_as_its_own_camera_would_see_it(painted)
         ({}, {"rgb": BLACK / 255}, "uint8"),
         ({}, {"rgb": BLACK[..., 0]}, "shape"),
         ({}, {"rgb": BLACK[:2]}, "16 to 1"),
-        ({}, {"depth": np.ones((4, 4))}, "no depth input"),
+        ({"relative": True}, {"depth": np.ones((4, 4))}, "is relative"),
         ({"depth_input": "required"}, {}, "needs measured depth"),
         ({"depth_input": "optional"}, {"depth": np.ones((4, 4), np.uint16)}, "float metres"),
         ({}, {"fov": 60, "focal": 1}, "once"),

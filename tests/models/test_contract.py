@@ -24,12 +24,13 @@ NARROW = {
     "swin": {"embed_dim": 8, "depths": [2, 2, 2, 2], "num_heads": [1, 1, 1, 1]},
     "vit": {"embed_dim": 16, "num_heads": 2},
 }
+# A base is made of a published model, and has tests of its own.
+OWN_ENCODERS = [name for name in ENCODERS.names() if name != "published"]
 CASES = {
-    **{f"encoder {name}": ("micro", {"model.encoder": name}) for name in ENCODERS.names()},
+    **{f"encoder {name}": ("micro", {"model.encoder": name}) for name in OWN_ENCODERS},
     **{f"decoder {name}": ("micro", {"model.decoder": name}) for name in DECODERS.names()},
     **{
-        f"second encoder {name}": ("micro", {"model.second_encoder": name})
-        for name in ENCODERS.names()
+        f"second encoder {name}": ("micro", {"model.second_encoder": name}) for name in OWN_ENCODERS
     },
     **{
         f"{name} without skips": (
@@ -38,7 +39,7 @@ CASES = {
         )
         for name in ("additive", "concatenating", "transposed")
     },
-    **{f"recipe {name}": (name, {}) for name in recipe_names()},
+    **{f"recipe {name}": (name, {}) for name in recipe_names() if name != "teacher-base"},
 }
 
 
@@ -102,7 +103,7 @@ def test_trains_takes_odd_sizes_and_reloads(case, rooms, tmp_path):
         assert (result.shape[2] > result.shape[3]) == (size[0] > size[1])
 
 
-@pytest.mark.parametrize("name", ENCODERS.names())
+@pytest.mark.parametrize("name", OWN_ENCODERS)
 def test_an_encoder_reports_its_maps(name):
     encoder = ENCODERS[name](in_channels=3, pretrained=False)
     maps = encoder(torch.rand(2, 3, *ODD_SIZES[0]))

@@ -44,7 +44,7 @@ def test_every_imported_library_is_a_stated_dependency():
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
     extras = setup["options.extras_require"]
-    listed = " ".join([setup["options"]["install_requires"], extras["hf"], extras["openvino"]])
+    listed = " ".join([setup["options"]["install_requires"], extras["openvino"]])
     stated = set(map(canonical, listed.split()))
     imported = set()
     for file in (ROOT / "distill_depth").rglob("*.py"):
@@ -59,12 +59,6 @@ def test_every_imported_library_is_a_stated_dependency():
     assert {
         name for name in libraries if not stated & set(map(canonical, owners.get(name, [name])))
     } == set()
-
-
-def test_a_hugging_face_model_without_its_extra_names_the_extra(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(dd.UserError, match=r'pip install ".\[hf\]"'):
-        dd.load(f"hf:{tmp_path}")
 
 
 def test_openvino_without_its_extra_names_the_extra(monkeypatch, tmp_path):

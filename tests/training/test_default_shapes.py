@@ -109,4 +109,4 @@ def test_a_student_beats_its_control_on_synthetic_rooms(tmp_path):
         **quick(steps=250),
     )
     (gain,) = dd.compare(student, rooms)["gains"]
-    assert gain["verdict"] == "gain" and gain["rmse"]["gain"] > 0.05
+    assert gain["rmse"]["low"] > 0 and gain["rmse"]["gain"] > 0.05 and gain["delta1"]["gain"] > 0

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -87,7 +88,8 @@ def test_cached_live_validation_and_label_targets_agree(tmp_path, kind):
     )
     assert scale == pytest.approx(live_scale, rel=0.01)
     for frames, one, other in zip((data.split("train"), plain), cached, live, strict=True):
-        assert_close(scale * one[PSEUDO][:, 0], expected(frames))
+        labels = np.stack([cv2.resize(each, SIZE[::-1]) for each in one[PSEUDO][:, 0]])
+        assert_close(scale * labels, expected(frames))
         assert one.keys() == other.keys() and one[Map("embedding", Kind.FEATURE)].shape[1] == 4
         for each in one.keys() - {DEPTH}:
             np.testing.assert_allclose(one[each], other[each], atol=0.05, rtol=0.02)

@@ -39,7 +39,7 @@ def test_a_moved_camera_keeps_the_distances_between_points(changes, window):
 
 def test_a_poster_on_a_flat_wall_gets_no_relief():
     sharpener = Sharpener(4, 4)
-    sharpener.sides.weight.data *= 100
+    sharpener.sides.weight.data.normal_()
     flat = sharpener(torch.ones(2, 1, 6, 8), torch.randn(2, 4, 6, 8), torch.randn(2, 3, 24, 32))
     torch.testing.assert_close(flat, torch.ones(2, 1, 24, 32))
 

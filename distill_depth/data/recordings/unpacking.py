@@ -28,7 +28,8 @@ from distill_depth.io.pictures import write_picture
 from distill_depth.io.threads import in_threads
 from distill_depth.progress import counting, say
 
-MOST_A_SECOND = 10.0
+# Unless told a rate, it looks at every frame until it has this many, and then at ten a second.
+_FIRST_FRAMES, _USUAL_RATE = 100, 10.0
 _RECORD = ".prepared"
 _SAME_VIEW = 0.9
 
@@ -51,7 +52,7 @@ def unpack(
     path: Path,
     out: Path,
     with_depth: bool = True,
-    fps: float = MOST_A_SECOND,
+    fps: float | None = None,
     colour_topic: str | None = None,
     depth_topic: str | None = None,
     depth_scale: float | None = None,
@@ -79,7 +80,7 @@ def _stamp(path: Path) -> str:
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
 
 
-def _write(recording: Recording, path: Path, out: Path, fps: float) -> int:
+def _write(recording: Recording, path: Path, out: Path, fps: float | None) -> int:
     def write(kept: tuple[int, np.ndarray, Shot]) -> list[str]:
         number, rgb, shot = kept
         files = [f"rgb/{number:06d}.jpg"]
@@ -118,15 +119,16 @@ def _write_depth(out: Path, stem: str, millimetres: np.ndarray) -> str:
 
 
 def _new_views(
-    shots: Iterator[Shot], fps: float, left_out: Counter[str]
+    shots: Iterator[Shot], fps: float | None, left_out: Counter[str]
 ) -> Iterator[tuple[int, np.ndarray, Shot]]:
-    looked, last = -math.inf, None
+    looked, last, kept = -math.inf, None, 0
     for number, shot in enumerate(shots):
-        if abs(shot.seconds - looked) * fps >= 0.95:
+        is_due = abs(shot.seconds - looked) * (fps or _USUAL_RATE) >= 0.95
+        if is_due or (fps is None and kept < _FIRST_FRAMES):
             looked, rgb = shot.seconds, shot.colour()
             own = signature(rgb)[None]
             if last is None or (own.any() and agreement(own, last)[0].max() < _SAME_VIEW):
-                last = own
+                last, kept = own, kept + 1
                 yield number, rgb, shot
                 continue
         left_out["frames nearly repeat the one before"] += 1

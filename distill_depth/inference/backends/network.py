@@ -67,7 +67,6 @@ class NetworkPredictor(Predictor):
             "representation",
             *ERROR_OUTPUTS * (network.errors is not None),
         )
-        self.anchors = network.config.anchor or card.depth_input == "never"
         self.device = pick_device(device) if optimise else network.mean.device
         self.amp = autocast_dtype(self.device) if teaching else None
         if optimise:
@@ -85,6 +84,10 @@ class NetworkPredictor(Predictor):
     @property
     def identity(self) -> str:
         return weights_digest(self.network, self.card)
+
+    @property
+    def anchors(self) -> bool:
+        return super().anchors or self.network.config.anchor
 
     def cost(self) -> dict[str, int]:
         return network_cost(self.network, self.card)
