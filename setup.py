@@ -6,7 +6,7 @@ from configparser import ConfigParser
 
 from setuptools import setup
 
-LIGHT = {"av", "filelock", "lazy-loader", "numpy", "onnx", "onnxruntime", "opencv-python-headless"}
+LIGHT = {"filelock", "lazy-loader", "numpy", "onnx", "onnxruntime", "opencv-python-headless"}
 LIGHT |= {"pillow", "platformdirs", "pydantic", "rich", "ruamel.yaml", "typer"}
 
 settings = ConfigParser()

@@ -31,6 +31,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 def not_installed(error: ModuleNotFoundError) -> UserError:
     return UserError(
-        f"This needs {error.name}, which a light install leaves out. For everything, run "
-        "`pip install .` in the project's folder, without DISTILL_DEPTH_LIGHT."
+        f"This needs {error.name}, which a light install leaves out. Video needs only `pip install "
+        "av`. For everything, run `pip install .` in the project's folder."
     )

@@ -5,6 +5,8 @@ model:
   size: [154, 210]
   widths: [96, 48, 24]
 loss: {log_rmse: 1, sobel: 3}
+sky: true
+intervals: true
 augment: {zoom: [1, 1.15]}
 distil:
   # Its features are close to the teacher's from the start.

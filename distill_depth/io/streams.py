@@ -73,8 +73,13 @@ def h264_writer(
         with replacing(path) as scratch, av.open(str(scratch.resolve()), "w") as container:
             container.metadata["comment"] = MARK.decode()
             video = container.add_stream("libx264", rate, {"preset": "superfast", "crf": "23"})
-            video.height, video.width, video.pix_fmt = height, width, "yuv420p"
-            video.codec_context.time_base = _TICK
+            codec = video.codec_context
+            codec.height, codec.width, codec.pix_fmt, codec.time_base = (
+                height,
+                width,
+                "yuv420p",
+                _TICK,
+            )
             yield write
             container.mux(video.encode())
     except av.FFmpegError as error:

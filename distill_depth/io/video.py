@@ -52,8 +52,8 @@ def open_video(path: str) -> Iterator["av.VideoStream"]:
             if not container.streams.video:
                 raise UserError(f"{path} has no video track.")
             stream = container.streams.video[0]
-            check_pixels(path, stream.width * stream.height)
-            stream.thread_type = "AUTO"
+            check_pixels(path, stream.codec_context.width * stream.codec_context.height)
+            stream.codec_context.thread_type = "AUTO"
             yield stream
     except av.FFmpegError as error:
         raise UserError(f"Cannot read the video {path}: {error.strerror}.") from error

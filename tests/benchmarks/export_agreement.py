@@ -68,7 +68,9 @@ def int8_exports(runs, data, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipes", nargs="*", default=recipe_names())
+    parser.add_argument(
+        "recipes", nargs="*", default=[n for n in recipe_names() if n != "teacher-base"]
+    )
     parser.add_argument("--int8", nargs="+", metavar="RUN", help="trained runs")
     parser.add_argument("--data", default="synthetic")
     arguments = parser.parse_args()

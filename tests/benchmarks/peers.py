@@ -12,6 +12,7 @@ from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.models.checkpoint import save_checkpoint
 from distill_depth.models.network import DepthNetwork
 from distill_depth.models.resampling import shrink
+from distill_depth.training.error_fitting import CHANNELS
 
 # MobileNet-v1's separable blocks, as output channels and stride.
 MOBILENET = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2)]
@@ -77,7 +78,8 @@ def depth_anything_v2_small():
 def random_checkpoint(recipe, folder):
     """A recipe's network, untrained but with an output that varies as a trained one's does."""
     torch.manual_seed(0)
-    config = load_recipe(recipe).model
+    settings = load_recipe(recipe)
+    config = settings.model.but(error_channels=CHANNELS * settings.intervals)
     network = DepthNetwork(config)
     card = ModelCard(
         size=config.size, focal=0.8, depth_input=config.depth_input, depth_range=(0.5, 8)
@@ -95,6 +97,8 @@ def random_checkpoint(recipe, folder):
     inner = network.eval().run(images).representation
     network.head.weight *= 0.3 / network.head(inner).std()
     network.head.bias -= network.head(inner).mean()
+    if network.sharpener is not None:
+        network.sharpener.sides.weight.normal_(0, 0.1)
     path = Path(folder, f"{recipe}.safetensors")
     save_checkpoint(path, network, card)
     return path

@@ -3,8 +3,8 @@
     python tests/benchmarks/release_check.py [RECIPE...] [--no-demo]
 
 Each install goes into a new environment that borrows this one's dependencies, without the extras.
-It must run the demo, train every recipe for two steps from random weights, and name the extra
-that a command lacks.
+It must run the demo and fit, train every recipe for two steps from random weights, and name the
+extra that a command lacks.
 """
 
 import argparse
@@ -19,14 +19,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-LEFT_OUT = ("distill_depth", "__editable__", "transformers", "openvino")
+LEFT_OUT = ("distill_depth", "__editable__", "openvino")
 
 TRAIN_RECIPES = """
 import pathlib, shutil, sys
 import distill_depth as dd
 from distill_depth.data.opening import open_data
-from distill_depth.data.pictures import write_picture
-from distill_depth.recipe_files import load_recipe
+from distill_depth.io.pictures import write_picture
+from distill_depth.config.recipes import load_recipe
 
 assert pathlib.Path(dd.__file__).is_relative_to(sys.prefix), dd.__file__
 rooms, relative = open_data("synthetic:4"), open_data("synthetic:4")
@@ -39,6 +39,8 @@ quick = {"steps": 2, "overrides": settings}
 teacher = dd.train_teacher(rooms, "first", recipe="micro-teacher", **quick)
 for name in sys.argv[1:]:
     model = load_recipe(name).model
+    if model.encoder == "published":  # it needs a download
+        continue
     if "adapt" in name:
         night = "night" if "camera" in name else None
         dd.adapt(teacher, rooms, name, recipe=name, new_images=night, **quick)
@@ -89,6 +91,9 @@ def check(label, source, folder, recipes, options):
     if not options.no_demo:
         print(run(program, "demo", "--out", "runs"))
         passed += ", demo ran"
+    small = ["--base=none", "--teacher-recipe=micro-teacher", "--recipe=micro", "--minutes=0.5"]
+    print(run(program, "fit", "--data", "synthetic:20", "--out", "fitted", *small)[-400:])
+    passed += ", fit ran"
     print(f"{label}: {passed} ({time.monotonic() - start:.0f} s)", flush=True)
 
 
