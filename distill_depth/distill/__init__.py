@@ -13,6 +13,7 @@ Both are a `DepthNetwork`. Morera's (2020) symbols are:
     rep_t, rep_s    `Outputs.representation`     r2, L_repr   the hint `representation`
     L_depth         the loss `log_rmse`          L_grad       the loss `sobel`
 
-Read `teacher` (how it trains), `targets` (what it says of a picture), `labels` (how that is kept
-for training), `student` (its loss) and `adapt` (a new encoder for an old decoder).
+Read `teacher` (how it trains), `base` (how it starts from a published model), `targets` (what it
+says of a picture), `labels` (how that is kept for training), `student` (its loss) and `adapt` (a
+new encoder for an old decoder).
 """

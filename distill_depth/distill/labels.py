@@ -123,9 +123,12 @@ class Labeller:
             compute,
             self.teacher.best_batch,
         )
-        taught = np.flatnonzero(
-            targets.fill(cluster.shard, self.context.clock.deadline(LABELLING_SHARE)).present
-        )
+        run = self.context.run
+        begun_with = run.record.get("unlabelled_used") if run.has_weights and not is_measured else 0
+        # A resumed run has had its time for labelling.
+        if not 0 < (begun_with or 0) <= targets.present.sum():
+            targets.fill(cluster.shard, self.context.clock.deadline(LABELLING_SHARE))
+        taught = np.flatnonzero(targets.present)
         if len(taught) < len(frames):
             cluster.say(f"The teacher had time for {len(taught)} of {len(frames)} pictures.")
         # A measured frame trains even without the teacher's targets.

@@ -197,6 +197,7 @@ def _check(path: Path, reference: Deployed, static: tuple[int, int] | None) -> f
         expected = metres(reference(image)[0])
         for runtime, session in sessions.items():
             exported = metres(torch.from_numpy(session.run(image.numpy())[0]))
+            assert exported.dtype == expected.dtype
             worst[runtime] = max(worst[runtime], relative_difference(exported, expected))
     for runtime, difference in worst.items():
         if difference > TOLERANCE:

@@ -72,7 +72,8 @@ def anchor(
     correction = scale + (covariance(cells, points) @ weights.astype(np.float32)).reshape(
         grid[::-1]
     )
-    depth = cv2.multiply(depth, cv2.resize(np.exp(correction.clip(-8, 8)), depth.shape[::-1]))
+    factors = cv2.resize(np.exp(correction.clip(-8, 8)), depth.shape[::-1])
+    depth = np.multiply(depth, factors, out=factors)
     return depth if zones or len(used) == len(misses) else _meet(depth, measured)
 
 

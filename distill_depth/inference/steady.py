@@ -58,7 +58,9 @@ class Steadier:
         same = np.exp(-((change / _CHANGE) ** 4))
         if same.mean() < 0.4:  # a cut
             return np.zeros_like(own)
-        gap = moved(last_depth) - own
+        # A picture that grows has come nearer. Without this, depth would lag behind the camera.
+        stretch = np.diff(sources[4::8, 4::8, 0], axis=1), np.diff(sources[4::8, 4::8, 1], axis=0)
+        gap = moved(last_depth) + float(sum(np.median(each) / 8 - 1 for each in stretch)) / 2 - own
         # What has just come into view still shares the whole picture's drift.
         drift = float((gap * same).sum() / same.sum())
         same *= np.exp(-(((gap - drift) / _JUMP) ** 4))

@@ -35,6 +35,11 @@ class Outputs(NamedTuple):
     def embedding(self) -> Tensor:
         return self.maps[-1]
 
+    @property
+    def middle(self) -> Tensor:
+        """The last skip, if any. It tells kinds of scene apart better than the embedding does."""
+        return self.maps[-2:][0]
+
 
 class DepthNetwork(nn.Module):
     """Colour (B, 3, H, W) from 0 to 1, and perhaps depth in metres with 0 for holes, to depth.
@@ -147,17 +152,17 @@ class DepthNetwork(nn.Module):
         if self.errors is not None and len(found) < len(names):
             with mixed_precision(outputs.depth.device, None):
                 found["errors"] = self.errors(*self.error_inputs(outputs))
-                found["strangeness"] = self.errors.strangeness(outputs.embedding.float())
+                found["strangeness"] = self.errors.strangeness(outputs.middle.float())
         return {name: found[name] for name in names}
 
-    def error_inputs(self, outputs: Outputs) -> tuple[Tensor, Tensor, Tensor]:
+    def error_inputs(self, outputs: Outputs) -> tuple[Tensor, ...]:
         features = outputs.representation.float()
         log_depth = resize(outputs.depth, features.shape[2:]).log() - self.typical_log_depth
-        return features, outputs.embedding.float(), log_depth
+        return features, outputs.middle.float(), outputs.embedding.float(), log_depth
 
     def new_error_model(self, channels: int) -> ErrorModel:
         fused = self.decoder.out_channels if self.base is None else self.encoder.channels[1]
-        return ErrorModel(fused, self.channels[-1], channels)
+        return ErrorModel(fused, self.channels[-2:][0], self.channels[-1], channels)
 
     def normalised(self, image: Tensor) -> Tensor:
         return (image - self.mean) / self.std

@@ -53,7 +53,7 @@ def enlarge(depth: Tensor, height: int, width: int) -> Tensor:
 
 def _blend_rows(lines: Tensor, count: int) -> Tensor:
     lines, last = lines.contiguous(), lines.shape[1] - 1
-    centres = torch.arange(count, device=lines.device) + 0.5
+    centres = torch.arange(count, device=lines.device).float() + 0.5
     position = (centres * (last + 1) / count - 0.5).clamp(0, last)
     above = position.long()
     steps = torch.cat([lines[:, 1:], lines[:, -1:]], 1) - lines

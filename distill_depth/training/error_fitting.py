@@ -13,6 +13,7 @@ from distill_depth.data.frames import Frame, spread
 from distill_depth.evaluation.intervals import interval_factor
 from distill_depth.inference.anchoring import POINT_NOISE, covariance, geometry
 from distill_depth.inference.backends.network import NetworkPredictor
+from distill_depth.io.folders import natural_order
 from distill_depth.losses.depth import masked_mean
 from distill_depth.models.error_model import ErrorModel
 from distill_depth.models.network import DepthNetwork
@@ -22,7 +23,7 @@ from distill_depth.training.plan import Plan
 CHANNELS, POINTS, PASSES = 8, 96, 10
 TIME_SHARE = 0.04
 """Of a run's training time, the most that this takes."""
-_ENOUGH_MEASURED, _MOST_BATCHES, _KNOWN_FRAMES, _FOLDS = 100, 48, 400, 4
+_ENOUGH_MEASURED, _MOST_BATCHES, _KNOWN_FRAMES = 100, 48, 400
 
 
 def fit_errors(network: DepthNetwork, plan: Plan, steps: int, val: Sequence[Frame]) -> float:
@@ -35,14 +36,16 @@ def fit_errors(network: DepthNetwork, plan: Plan, steps: int, val: Sequence[Fram
         output = model(*inputs)
         laplace = masked_mean(error.abs() / output[:, :1] + output[:, :1].log(), known)
         optimiser.zero_grad()
-        (laplace + _process_loss(output, inputs[2], error, known)).backward()
+        (laplace + _process_loss(output, inputs[-1], error, known)).backward()
         if torch.nn.utils.clip_grad_norm_(model.parameters(), 1).isfinite():
             optimiser.step()
         schedule.step()
     network.errors, network.config = model, network.config.but(error_channels=CHANNELS)
     predictor = NetworkPredictor(network, plan.card, optimise=False)
     most = min(_KNOWN_FRAMES, steps // 4 + 8)
-    seen = [*spread(plan.dataset.split("train"), most), *spread(plan.also_seen, most)]
+    # In the order of filming, so that a fold below holds views that the others lack.
+    plain = sorted(plan.also_seen, key=lambda frame: natural_order(frame.name))
+    seen = [*spread(plan.dataset.split("train"), most), *spread(plain, most)]
     _learn_the_familiar(model, _pooled(predictor, seen), _pooled(predictor, spread(val, most)))
     return interval_factor(predictor, plan.dataset, val)
 
@@ -61,11 +64,11 @@ def _examples(network: DepthNetwork, plan: Plan, count: int) -> list[tuple[Tenso
     examples: list[tuple[Tensor, ...]] = []
     for batch in map(task.prepare, itertools.islice(batches, count)):
         inputs = network.error_inputs(network.run(batch[IMAGE]))
-        grid = inputs[2].shape[2:]
-        truth = torch.zeros_like(inputs[2])
+        grid = inputs[-1].shape[2:]
+        truth = torch.zeros_like(inputs[-1])
         for depth in (values for each, values in batch.items() if each.kind is Kind.DEPTH):
             truth = torch.where(truth > 0, truth, F.interpolate(depth, grid, mode="nearest-exact"))
-        error = truth.clamp_min(1e-6).log() - network.typical_log_depth - inputs[2]
+        error = truth.clamp_min(1e-6).log() - network.typical_log_depth - inputs[-1]
         examples.append((*inputs, error * truth.sign(), truth.sign()))
     return examples
 
@@ -92,18 +95,19 @@ def _process_loss(output: Tensor, log_depth: Tensor, error: Tensor, known: Tenso
 def _pooled(predictor: NetworkPredictor, frames: Sequence[Frame]) -> Tensor:
     side = 2 * max(predictor.card.size)
     samples = ((None, frame.read_reduced(side)._replace(depth=None)) for frame in frames)
-    found = predictor.over(samples, lambda some: predictor.run(some, ["embedding"]))
-    pooled = np.stack([outputs["embedding"].mean((0, 1)) for _, outputs in found])
+    found = predictor.over(samples, lambda some: predictor.run(some, ["middle"]))
+    pooled = np.stack([outputs["middle"].mean((0, 1)) for _, outputs in found])
     return torch.from_numpy(pooled).to(predictor.device)
 
 
 @torch.no_grad()
 def _learn_the_familiar(model: ErrorModel, known: Tensor, held_out: Tensor) -> None:
     """Scale strangeness so that pictures like the known ones, but new, seldom pass 1."""
-    folds, distances = torch.arange(len(known), device=known.device) * _FOLDS // len(known), []
-    for fold in folds.unique() if len(known) >= 2 * _FOLDS else ():
+    count = min(max(len(known) // 100, 3), 8)
+    folds, distances = torch.arange(len(known), device=known.device) * count // len(known), []
+    for fold in range(count * (len(known) >= 2 * count)):
         model.know(known[folds != fold])
         distances.append(model.strangeness(known[folds == fold][..., None, None]))
     model.know(known)
     distances.append(model.strangeness(held_out[..., None, None]))
-    model.gains /= torch.cat(distances).quantile(0.97).clamp_min(1e-9)
+    model.gains /= torch.cat(distances).quantile(0.96).clamp_min(1e-9)

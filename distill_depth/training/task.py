@@ -18,6 +18,7 @@ from distill_depth.models.sky import OUTDOORS, SKY, open_sky
 from distill_depth.registry import typed_options
 from distill_depth.training import augment
 from distill_depth.training.batches import DEPTH, IMAGE, Batch
+from distill_depth.training.views import warp
 
 
 class Position(NamedTuple):
@@ -139,7 +140,7 @@ class Task(nn.Module):
         """Augment, in full precision and with no gradient."""
         config = self.augment
         window = [own / whole for own, whole in zip(self.size, self.recipe.model.size, strict=True)]
-        batch = augment.warp(self.with_sky(batch), self.size, config, self.focal, window)
+        batch = warp(self.with_sky(batch), self.size, config, self.focal, window)
         batch = self.add_targets(batch)
         batch = augment.mix(batch, config.mix)
         image = augment.recolour(batch[IMAGE], config)

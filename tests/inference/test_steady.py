@@ -1,4 +1,6 @@
+import cv2
 import numpy as np
+import pytest
 
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.inference.steady import Steadier
@@ -30,3 +32,12 @@ def test_a_cut_starts_afresh():
     steadier, (rgb, depth, _) = Steadier(), render_room(12, (120, 200))
     steadier(RGB, DEPTH)
     assert np.array_equal(steadier(rgb, depth), depth)
+
+
+def test_depth_does_not_lag_behind_a_camera_that_closes_in():
+    steadier, texture = Steadier(), np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8)
+    wall = cv2.resize(texture, (320, 240), interpolation=cv2.INTER_CUBIC)
+    for metres in 2 * 0.98 ** np.arange(12):
+        rgb = cv2.warpAffine(wall, cv2.getRotationMatrix2D((160, 120), 0, 2 / metres), (320, 240))
+        found = steadier(rgb, np.full((240, 320), metres, np.float32))
+    assert np.median(found) == pytest.approx(metres, rel=0.015)

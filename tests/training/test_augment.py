@@ -7,6 +7,7 @@ import torch
 from distill_depth.config.schema import AugmentConfig, ThinningConfig
 from distill_depth.training import augment
 from distill_depth.training.batches import DEPTH, IMAGE, Kind, Map, Sampler, Table, to_batch
+from distill_depth.training.views import warp
 
 EMBEDDING = Map("embedding", Kind.FEATURE)
 STILL = AugmentConfig(zoom=(1, 1), flip=0, roll=0)
@@ -23,7 +24,7 @@ def ramp(height, width):
 def test_no_augmentation_changes_nothing_and_a_flip_mirrors():
     batch = {IMAGE: torch.rand(2, 3, 12, 16), DEPTH: torch.rand(2, 1, 12, 16)}
     for flip, expected in ((0, lambda v: v), (1, lambda v: v.flip(3))):
-        warped = augment.warp(batch, (12, 16), STILL.but(flip=flip))
+        warped = warp(batch, (12, 16), STILL.but(flip=flip))
         for name, values in batch.items():
             torch.testing.assert_close(warped[name], expected(values), atol=1e-5, rtol=0)
 
@@ -31,8 +32,8 @@ def test_no_augmentation_changes_nothing_and_a_flip_mirrors():
 def test_zooming_in_twice_halves_the_depth_unless_told_not_to():
     batch = {IMAGE: torch.rand(2, 3, 12, 16), DEPTH: torch.full((2, 1, 12, 16), 3.0)}
     zoomed = STILL.but(zoom=(2, 2))
-    assert augment.warp(batch, (12, 16), zoomed)[DEPTH].unique().tolist() == [1.5]
-    kept = augment.warp(batch, (12, 16), zoomed.but(rescale_depth=False))
+    assert warp(batch, (12, 16), zoomed)[DEPTH].unique().tolist() == [1.5]
+    kept = warp(batch, (12, 16), zoomed.but(rescale_depth=False))
     assert kept[DEPTH].unique().tolist() == [3.0]
 
 
@@ -41,7 +42,7 @@ def test_maps_of_any_resolution_stay_aligned(seed):
     torch.manual_seed(seed)
     batch = {IMAGE: ramp(96, 128), DEPTH: ramp(96, 128)[:, :1], EMBEDDING: ramp(24, 32)}
     config = AugmentConfig(zoom=(1.3, 1.8), roll=5, rescale_depth=False)
-    out = augment.warp(batch, (24, 32), config)
+    out = warp(batch, (24, 32), config)
     inside = out[DEPTH] > 0
     assert inside.float().mean() > 0.9
     assert ((out[IMAGE][:, :1] - out[DEPTH]) * inside).abs().max() < 1 / 128
@@ -53,7 +54,7 @@ def test_roll_keeps_circles_round():
     torch.manual_seed(0)
     y, x = torch.meshgrid(torch.arange(60) - 29.5, torch.arange(120) - 59.5, indexing="ij")
     radius = (x**2 + y**2).sqrt().expand(4, 3, 60, 120)
-    turned = augment.warp({IMAGE: radius}, (60, 120), STILL.but(roll=45))[IMAGE]
+    turned = warp({IMAGE: radius}, (60, 120), STILL.but(roll=45))[IMAGE]
     assert (turned - radius)[radius < 25].abs().max() < 0.3
 
 
@@ -62,7 +63,7 @@ def test_holes_stay_holes(seed):
     torch.manual_seed(seed)
     depth = 2.0 * (torch.rand(4, 1, 30, 40) > 0.5)
     batch = {IMAGE: torch.rand(4, 3, 30, 40), DEPTH: depth}
-    warped = augment.warp(batch, (24, 32), AugmentConfig(rescale_depth=False))
+    warped = warp(batch, (24, 32), AugmentConfig(rescale_depth=False))
     assert warped[DEPTH].unique().tolist() == [0, 2]
 
 
@@ -107,7 +108,7 @@ def test_warping_follows_a_maps_kind():
     torch.manual_seed(0)
     checks = (torch.rand(2, 1, 12, 16) > 0.5) * 4.0
     batch = {IMAGE: torch.rand(2, 3, 12, 16), **{Map("x", kind): checks for kind in Kind}}
-    out = augment.warp(batch, (24, 32), STILL.but(zoom=(2, 2)))
+    out = warp(batch, (24, 32), STILL.but(zoom=(2, 2)))
     assert out[Map("x", Kind.DEPTH)].unique().tolist() == [0, 2]
     assert out[Map("x", Kind.MASK)].unique().tolist() == [0, 4]
     assert out[Map("x", Kind.FEATURE)].shape[2:] == (12, 16)

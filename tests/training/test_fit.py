@@ -59,9 +59,9 @@ def test_the_export_estimates_as_its_checkpoint_does(fitted):
     assert 0.85 < dd.evaluate(fitted.export, fitted.data)["coverage"] <= 1
 
 
-def test_noise_is_unfamiliar_and_training_rooms_are_not(fitted):
+def test_a_black_frame_is_unfamiliar_and_training_rooms_are_not(fitted):
     model = dd.load(fitted.export)
-    assert model.estimate(np.random.default_rng(0).integers(0, 256, RGB.shape, np.uint8)).unfamiliar
+    assert model.estimate(0 * RGB).unfamiliar
     assert dd.evaluate(model, fitted.data, split="train")["unfamiliar"] < 0.1
 
 

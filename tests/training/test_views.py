@@ -6,8 +6,8 @@ import torch
 from distill_depth.config.schema import AugmentConfig
 from distill_depth.models.edges import Sharpener
 from distill_depth.models.sky import open_sky
-from distill_depth.training.augment import warp
 from distill_depth.training.batches import DEPTH, IMAGE
+from distill_depth.training.views import warp
 
 SIZE, FOCAL, WALL = (96, 128), 0.8, 3.0
 
