@@ -45,7 +45,8 @@ def main() -> None:
         run_module("distill_depth", "demo", *options, folder=Path.cwd())
     elif task == "test":
         install(DEVELOPMENT)
-        run_module("pytest", *options)
+        os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores go to separate test files
+        run_module("pytest", "-n", "logical", "--maxprocesses=4", "--dist=loadfile", *options)
     elif task == "lint":
         install(DEVELOPMENT)
         run_module("ruff", "check")

@@ -195,6 +195,10 @@ def _match_colours(network: DepthNetwork, old: Survey, new: Survey) -> None:
 def _network_of(teacher: Predictor) -> DepthNetwork:
     if not isinstance(teacher, NetworkPredictor):
         raise UserError(f"adapt needs a run folder or checkpoint, and {teacher.name} is neither.")
+    if teacher.network.base is not None:
+        raise UserError(
+            f"{teacher.name} holds a published model, which stays frozen. Adapt its student."
+        )
     network = copy.deepcopy(teacher.network).eval()
     network.errors, network.config = None, network.config.but(error_channels=0)
     return network

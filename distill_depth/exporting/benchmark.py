@@ -52,7 +52,8 @@ def benchmark(
             sources = dict.fromkeys(chosen, (os.fspath(model), device))
         else:
             sources = {"torch": (os.fspath(model), device)} if "torch" in chosen else {}
-            exportable = file_bytes and first.card.depth_input != "required"
+            has_base = getattr(getattr(first, "network", None), "base", None) is not None
+            exportable = file_bytes and first.card.depth_input != "required" and not has_base
             if (others := [r for r in chosen if r != "torch"]) and (exportable or runtimes):
                 from distill_depth.exporting.export import export
 

@@ -35,6 +35,7 @@ def test_a_teacher_is_its_base_in_the_users_metres(family, tmp_path):
     data = write_frames(tmp_path / "data", true)
     run = dd.train_teacher(data, tmp_path / "teacher", base=base.name, steps=3)
     assert str(tmp_path).encode() not in (run.path / "best.safetensors").read_bytes()
+    assert dd.train_teacher(data, run, base=base.name, steps=3, resume=True).record["steps"] == 3
     shutil.rmtree(tmp_path / "hf")  # the checkpoint holds all that it needs
     teacher, rgb = dd.load(run), render_room(99, SIZE).rgb
     assert np.median(np.abs(np.log(teacher.predict(rgb) / true(rgb)))) < 0.06
