@@ -15,7 +15,7 @@ from distill_depth.errors import UserError
 
 MOST_ZONES = 16
 """A depth map no larger than this a side is a range sensor's grid, whose cells are wide."""
-SHARED, POINT_NOISE, ZONE_NOISE = 0.015, 0.02**2, 0.05**2
+SHARED, POINT_NOISE, ZONE_NOISE = 0.015, 0.02**2, 0.035**2
 """Variances of log depth: of the whole picture's scale, and of one measurement."""
 _MOST_POINTS, _FEW_POINTS, _CELLS = 300, 64, 2400
 _USUAL_ERROR = 0.17
@@ -69,9 +69,10 @@ def anchor(
     weights = _weigh(
         points.astype(float), misses[used] - scale, ZONE_NOISE if zones else POINT_NOISE
     )
-    correction = scale + (covariance(cells, points) @ weights.astype(np.float32)).reshape(
-        grid[::-1]
-    )
+    # Larger products would wake BLAS's threads, which then spin on the network's cores.
+    blocks = np.array_split(cells, cells.size * len(points) // 200_000 + 1)
+    parts = [np.einsum("ij,j", covariance(each, points), weights) for each in blocks]
+    correction = scale + np.concatenate(parts).reshape(grid[::-1])
     factors = cv2.resize(np.exp(correction.clip(-8, 8)), depth.shape[::-1])
     depth = np.multiply(depth, factors, out=factors)
     return depth if zones or len(used) == len(misses) else _meet(depth, measured)
@@ -158,7 +159,7 @@ def _weigh(points: np.ndarray, misses: np.ndarray, noise: float) -> np.ndarray:
         surprise = (weights / precision) ** 2 / variance
         tame = 0.375 * (1 + surprise / 4) ** -2.5 / np.sqrt(variance)  # Student's t
         noises = noise + variance * (_WILD / tame) ** 2 * (len(points) > 2)
-    return np.linalg.solve(prior + np.diag(noises), misses)
+    return np.linalg.solve(prior + np.diag(noises), misses).astype(np.float32)
 
 
 def _meet(depth: np.ndarray, measured: np.ndarray) -> np.ndarray:

@@ -36,9 +36,9 @@ def reference(name, pictures):
 
 
 def difference(ours, theirs, unit_range):
-    if unit_range:
-        theirs = (theirs - theirs.min()) / np.ptp(theirs)
     theirs = cv2.resize(theirs, ours.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    if unit_range:  # relative labels have a scale and shift of their own
+        ours = np.polyval(np.polyfit(ours.ravel().astype(float), theirs.ravel(), 1), ours)
     return f"{np.abs(ours - theirs).mean() / theirs.mean():.2%}"
 
 
