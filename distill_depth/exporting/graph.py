@@ -1,5 +1,6 @@
 """From a torch network to one self-contained ONNX graph: bytes in, metres out."""
 
+import inspect
 import io
 import math
 import re
@@ -106,7 +107,8 @@ def to_onnx(deployed: Deployed, picture_size: tuple[int, int]) -> onnx.ModelProt
 def _is_traceable(network: nn.Module) -> bool:
     """torch's older exporter is twenty times as fast, and is right for the students' layers."""
     homes = {type(layer).__module__ for layer in network.modules()}
-    return hasattr(torch.onnx._internal, "torchscript_exporter") and all(map(_PLAIN.match, homes))
+    is_there = "dynamo" in inspect.signature(torch.onnx.export).parameters
+    return is_there and all(map(_PLAIN.match, homes))
 
 
 def _fold_constants(model: onnx.ModelProto) -> None:

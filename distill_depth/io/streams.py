@@ -29,8 +29,11 @@ class Stream:
 @contextmanager
 def open_video_file(path: Path) -> Iterator[Stream]:
     with open_video(str(path)) as video:
+        rate = video.guessed_rate or Fraction(30)
         yield Stream(
-            decode_all(path, video), Fraction(video.guessed_rate or 30), video.frames or None
+            decode_all(path, video),
+            Fraction(rate.numerator, rate.denominator),
+            video.frames or None,
         )
 
 

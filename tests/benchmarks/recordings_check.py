@@ -39,6 +39,8 @@ with tempfile.TemporaryDirectory() as scratch:
     for times in (1, 10):
         bag = write_bag(Path(scratch, f"long{times}"), "ros1", frames * times, fx)
         began = time.perf_counter()
-        peak = subprocess.check_output([sys.executable, "-c", PREPARE, bag, f"{bag}-out"], text=True)
+        peak = subprocess.check_output(
+            [sys.executable, "-c", PREPARE, bag, f"{bag}-out"], text=True
+        )
         seconds, size = time.perf_counter() - began, bag.stat().st_size / 1e6
         print(f"A bag of {size:.0f} MB: {seconds:.1f} s, and {peak.strip()} MB at most")
