@@ -21,7 +21,7 @@ from distill_depth.data.likeness import SAME_PICTURE, SAME_PLACE, agreement, clo
 from distill_depth.data.pairs import upright_camera
 from distill_depth.data.recordings.unpacking import is_recording, unpacked
 from distill_depth.errors import UserError
-from distill_depth.io.folders import PathLike, list_files, without_suffix
+from distill_depth.io.folders import PathLike, as_paths, list_files, without_suffix
 from distill_depth.io.outputs import is_marked
 from distill_depth.io.pictures import (
     PICTURE_SUFFIXES,
@@ -129,7 +129,7 @@ def find_unlabelled(
 
     A bad file inside a folder is counted and left out. One that was named itself is an error.
     """
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    listed = as_paths(paths)
     dropped: Counter[str] = Counter()
     seen: set[str] = set()
     found = [f for path in listed for f in _frames_in(Path(path).expanduser(), seen, dropped)]

@@ -88,13 +88,12 @@ class Work:
 
     def __init__(self, predictor: Predictor, measured: MeasuredDepth | None, steady: bool) -> None:
         self.predictor, self.measured, self.steady = predictor, measured, steady
+        self.depth_fov = measured.fov if measured else None
         self.unfamiliar = self.other_aspect = 0
 
     def sample(self, job: Job, rgb: np.ndarray, camera: Choice, frame: int | None = None) -> Sample:
-        if self.measured is None:
-            return pinhole_sample(rgb, None, *camera[1:])
-        depth = self.measured.of(job, rgb.shape, frame)
-        return pinhole_sample(rgb, depth, camera.focal, camera.camera, self.measured.fov)
+        depth = self.measured.of(job, rgb.shape, frame) if self.measured else None
+        return pinhole_sample(rgb, depth, camera.focal, camera.camera, self.depth_fov)
 
     def depths(self) -> Callable[[Sequence[Sample]], list[np.ndarray]]:
         """A function for the batches of one sequence."""
@@ -102,7 +101,7 @@ class Work:
         names = [name for name in ("depth", "strangeness") if name in predictor.outputs]
 
         def run(samples: Sequence[Sample]) -> list[np.ndarray]:
-            found = predictor.run(samples, names, self.measured.fov if self.measured else None)
+            found = predictor.run(samples, names, self.depth_fov)
             depths = [outputs["depth"] for outputs in found]
             if not all(np.isfinite(depth.max()) for depth in depths):
                 raise UserError("The model's output is not finite.")
@@ -226,10 +225,9 @@ def run_stream(work: Work, job: Job, folder: OutputFolder, most: int | None) -> 
         start, first = next(frames)
         camera = folder.camera_for(job, first.shape)
         scale = folder.expected_range(camera) or typical_range(
-            predictor.run(
-                [work.sample(job, first, camera, 0)],
-                depth_fov=work.measured.fov if work.measured else None,
-            )[0]["depth"]
+            predictor.run([work.sample(job, first, camera, 0)], depth_fov=work.depth_fov)[0][
+                "depth"
+            ]
         )
         preview = Preview(*scale, first.shape[1], folder.card.relative)
         folder.begin(job, camera)

@@ -93,6 +93,10 @@ def without_suffix(file: str) -> str:
     return file.rpartition(".")[0] or file
 
 
+def as_paths(given: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
 def file_stamp(file: str) -> tuple[int, int, int]:
     """Size and times; the change time also catches a copy that keeps the modification time."""
     try:

@@ -14,13 +14,13 @@ from distill_depth.errors import UserError
 from distill_depth.evaluation import tables
 from distill_depth.evaluation.comparison import compare
 from distill_depth.exporting.export import export
-from distill_depth.io.folders import PathLike
+from distill_depth.io.folders import PathLike, as_paths
 from distill_depth.io.outputs import claim_folder, write_file
 from distill_depth.models.hardware import pick_device
 from distill_depth.process import place
 from distill_depth.progress import say
 from distill_depth.runs import Run
-from distill_depth.workflows.train import Options, as_paths, train_student, train_teacher
+from distill_depth.workflows.train import Options, train_student, train_teacher
 
 BASE, RECIPE = "hf:Intel/zoedepth-nyu-kitti", "tiny"
 CPU_MINUTES, GPU_MINUTES = 60, 10

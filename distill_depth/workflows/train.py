@@ -1,6 +1,5 @@
 """Training teachers, students and adapted models."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +21,7 @@ from distill_depth.evaluation.protocols import PROTOCOLS
 from distill_depth.evaluation.scoring import protocol_name
 from distill_depth.inference.loading import Model, load
 from distill_depth.inference.predictor import Predictor
-from distill_depth.io.folders import PathLike
+from distill_depth.io.folders import PathLike, as_paths
 from distill_depth.models.base import BASE
 from distill_depth.models.checkpoint import Checkpoint, load_checkpoint, weights_digest
 from distill_depth.models.published import load_published
@@ -160,10 +159,6 @@ def adapt(
     if new_images is None:
         return launch(context, "adapted", plan_code_adaptation, recipe, views, loaded)
     return launch(context, "adapted", plan_camera_adaptation, recipe, views, loaded, new_images)
-
-
-def as_paths(given: PathLike | Sequence[PathLike]) -> list[PathLike]:
-    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def _with_teacher(context: RunContext, model: Model) -> tuple[RunContext, Predictor]:

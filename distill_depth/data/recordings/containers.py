@@ -74,7 +74,7 @@ def _decoder(kind: str, definition: str | None) -> Callable[[bytes], Any]:
 
     name = kind if "/msg/" in kind else kind.replace("/", "/msg/")
     if definition is None:
-        return partial(cache(get_typestore)(Stores.LATEST).deserialize_cdr, typename=name)
+        return partial(get_typestore(Stores.LATEST).deserialize_cdr, typename=name)
     store = get_typestore(Stores.EMPTY)
     store.register(get_types_from_msg(definition, name))
     return partial(store.deserialize_ros1, typename=name)
