@@ -1,6 +1,6 @@
-# The default student: EfficientNet-B0 at 168×224.
+# The default student: EfficientNet-Lite0 at 168×224.
 model:
-  encoder: efficientnet_b0.ra_in1k
+  encoder: efficientnet_lite0.ra_in1k
   size: [168, 224]
   frozen_stages: 3
   frozen_depthwise: true
@@ -24,7 +24,7 @@ augment:
   dolly: 0.4
   windows: [[1, 1], [0.75, 1], [1, 1], [0.67, 0.67]]
   jitter: 0.4
-optimiser: {weight_decay: 0.2}
+optimiser: {name: muon, learning_rate: 0.004, weight_decay: 0.1}
 batch_size: 16
 validations: 4
 steps: 4000

@@ -17,6 +17,7 @@ loss:
 loss_stride: 1
 sky: true
 augment: {views: auto}
+optimiser: {name: muon, learning_rate: 0.004, weight_decay: 0.1}
 validations: 4
-epochs: 22
+epochs: 19
 step_range: [600, 2000]

@@ -37,7 +37,12 @@ def check(
 
     names = (Path(f"data-check-{n}.jpg" if n > 1 else "data-check.jpg") for n in itertools.count(1))
     sheet = sheet or next(name for name in names if not name.exists() or is_marked(name))
-    report = dd.check_data(data, depth_scale, sheet)
+    try:
+        report = dd.check_data(data, depth_scale, sheet)
+    except UserError as refusal:
+        if as_json:
+            print(json.dumps({"data": data, "problems": [str(refusal)]}))
+        raise
     print(json.dumps(report) if as_json else _describe(report))
     if problems := report["problems"]:
         lines = [f"{data} has {len(problems)} problem{'s' * (len(problems) > 1)}:"]

@@ -177,7 +177,7 @@ class DistilConfig(Settings):
 
 
 class OptimiserConfig(Settings):
-    name: Literal["adamw", "adam", "sgd"] = "adamw"
+    name: Literal["adamw", "adam", "sgd", "muon"] = "adamw"
     learning_rate: PositiveFloat = 2e-3
     encoder_rate: PositiveFloat | Literal["auto"] = "auto"
     """The colour encoder's rate over `learning_rate`; `auto` suits the kind of encoder."""

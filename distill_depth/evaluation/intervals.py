@@ -24,8 +24,9 @@ def interval_factor(
     read = (ReadFrame(frame.name, frame.read()) for frame in frames)
     for (_, sample), outputs in predict_truth(predictor, read, with_errors=True):
         assert sample.depth is not None
-        truth, own, expected = map(rules.crop, (sample.depth, outputs["depth"], outputs["spread"]))
-        if (valid := (truth > rules.min_depth) & (truth < rules.max_depth)).any():
+        truth = rules.scored(sample.depth)
+        own, expected = rules.crop(outputs["depth"]), rules.crop(outputs["spread"])
+        if (valid := truth > 0).any():
             errors = np.abs(np.log(scale * own[valid] / truth[valid])) / expected[valid]
             ratios.append(np.quantile(errors, np.linspace(0.001, 0.999, 500)))
     return float(np.quantile(ratios, min(LEVEL * (1 + 1 / len(ratios)), 0.995)))

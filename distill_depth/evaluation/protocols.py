@@ -31,6 +31,11 @@ class Protocol:
             return depth
         return cv2.resize(depth, self.grid[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
+    def scored(self, truth: np.ndarray) -> np.ndarray:
+        """The crop of true depth, with 0 at every pixel that does not count."""
+        truth = self.crop(truth)
+        return np.where((truth > self.min_depth) & (truth < self.max_depth), truth, 0)
+
 
 def _scaled(window: Window, size: tuple[int, int]) -> Callable[[int, int], Window]:
     """A window that is stated for one size, for depth maps of any size."""

@@ -77,13 +77,11 @@ def score_frames(
         predictor, read, depth_input, mirror, bool(interval)
     ):
         assert sample.depth is not None
-        truth = rules.crop(scored_truth(sample.depth, dataset.relative))
-        if (valid := (truth > rules.min_depth) & (truth < rules.max_depth)).any():
+        truth = rules.scored(scored_truth(sample.depth, dataset.relative))
+        if (valid := truth > 0).any():
             kinds = predictor.card.relative, dataset.relative
             fitted = aligned(rules.crop(outputs["depth"]), truth, valid, align, *kinds, farthest)
-            score = _score_map(
-                name, fitted, rules, sample.depth.shape, np.where(valid, truth, 0), bands
-            )
+            score = _score_map(name, fitted, rules, sample.depth.shape, truth, bands)
             if interval:
                 off = np.abs(np.log(fitted[valid] / truth[valid]))
                 inside = np.mean(off <= interval * rules.crop(outputs["spread"])[valid])
@@ -109,9 +107,8 @@ def metrics(prediction: ArrayLike, truth: ArrayLike, protocol: str = "full") -> 
     for own, true in zip(
         *(x.reshape(-1, *x.shape[-2:]) for x in (predictions, truths)), strict=True
     ):
-        own, true, size = rules.crop(_on_grid(own, true)), rules.crop(true), true.shape
-        if (valid := (true > rules.min_depth) & (true < rules.max_depth)).any():
-            scores.append(_score_map("", own, rules, size, np.where(valid, true, 0)))
+        if (truth := rules.scored(true)).any():
+            scores.append(_score_map("", rules.crop(_on_grid(own, true)), rules, true.shape, truth))
     return summarise(scores)
 
 

@@ -17,6 +17,7 @@ from distill_depth.inference.backends.runtimes import RUNTIMES, installed_runtim
 from distill_depth.inference.loading import is_export, load
 from distill_depth.io.folders import PathLike
 from distill_depth.io.threads import core_count
+from distill_depth.runs import BEST
 
 
 def benchmark(
@@ -43,7 +44,7 @@ def benchmark(
     first = load(model, device, chosen[0] if is_export(model) else None)
     size, precision = FRAME_SIZE, "fp32"
     path = Path(model).expanduser()
-    weights = path / "best.safetensors" if path.is_dir() else path
+    weights = path / BEST if path.is_dir() else path
     file_bytes = weights.stat().st_size if weights.is_file() else None
     with tempfile.TemporaryDirectory() as scratch:
         if isinstance(first, ExportedPredictor):
@@ -52,11 +53,10 @@ def benchmark(
             sources = dict.fromkeys(chosen, (os.fspath(model), device))
         else:
             sources = {"torch": (os.fspath(model), device)} if "torch" in chosen else {}
-            has_base = getattr(getattr(first, "network", None), "base", None) is not None
-            exportable = file_bytes and first.card.depth_input != "required" and not has_base
-            if (others := [r for r in chosen if r != "torch"]) and (exportable or runtimes):
-                from distill_depth.exporting.export import export
+            from distill_depth.exporting.export import export, why_not_exportable
 
+            others = [runtime for runtime in chosen if runtime != "torch"]
+            if others and (runtimes or not why_not_exportable(first)):
                 file = export(model, Path(scratch, "model.onnx"))["file"]
                 sources |= dict.fromkeys(others, (str(file), None))
         frame = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)

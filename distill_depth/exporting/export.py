@@ -30,6 +30,7 @@ from distill_depth.inference.backends.exported import ExportedPredictor, ExportN
 from distill_depth.inference.backends.network import NetworkPredictor
 from distill_depth.inference.backends.runtimes import installed_runtimes, open_session
 from distill_depth.inference.loading import Model, load
+from distill_depth.inference.predictor import Predictor
 from distill_depth.io.camera_files import Intrinsics, as_camera
 from distill_depth.io.folders import PathLike
 from distill_depth.io.outputs import claim_file, replacing
@@ -118,20 +119,29 @@ def _left_out(card: ModelCard, bare: bool) -> Iterator[str]:
         yield "intervals and the flag for unfamiliar pictures"
 
 
-def _exportable(model: Model) -> NetworkPredictor:
-    source = load(model, "cpu")
-    if not isinstance(source, NetworkPredictor) or source.device.type != "cpu":
-        raise UserError(f"Only a run folder or checkpoint can be exported, not {model}.")
-    if source.network.base is not None:
-        raise UserError(
-            f"{model} holds a published model, which is too large for a device. "
+def why_not_exportable(model: Predictor) -> str | None:
+    if not isinstance(model, NetworkPredictor):
+        return f"Only a run folder or checkpoint can be exported, not {model.name}."
+    if model.network.base is not None:
+        return (
+            f"{model.name} holds a published model, which is too large for a device. "
             "Export a student of it."
         )
-    if source.card.depth_input == "required":
-        raise UserError(
+    if model.card.depth_input == "required":
+        return (
             "This model needs measured depth as an input, and an exported file takes only a "
             "picture. Export a student of it, or `adapt` it first."
         )
+    return None
+
+
+def _exportable(model: Model) -> NetworkPredictor:
+    source = load(model, "cpu")
+    if reason := why_not_exportable(source):
+        raise UserError(reason)
+    assert isinstance(source, NetworkPredictor)
+    if source.device.type != "cpu":
+        raise UserError(f"To export {source.name}, give its path, or load it on the CPU.")
     return source
 
 

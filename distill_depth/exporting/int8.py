@@ -14,6 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from distill_depth.exporting.graph import bare_session, with_graph
+from distill_depth.inference.backends.exported import scale_depth
 from distill_depth.progress import counting
 
 ERROR_BUDGET = 0.025
@@ -58,15 +59,8 @@ def quantise(graph: onnx.ModelProto, pictures: Sequence[np.ndarray]) -> Quantise
     quantised = _with_int8(graph, layers[:count], ranges)
     # Rounding shifts all depths alike by about a percent, which one gain undoes.
     rounded = [_coarse(depth) for depth, *_ in _run(quantised, pictures)]
-    _scale_output(quantised.graph, np.sum(exact) / (np.sum(rounded) or 1))
+    scale_depth(quantised.graph, np.sum(exact) / (np.sum(rounded) or 1))
     return Quantised(quantised, len(layers), count)
-
-
-def _scale_output(body: onnx.GraphProto, gain: float) -> None:
-    last = next(node for node in body.node if node.output[0] == "depth")
-    last.output[0] = "depth/unscaled"
-    body.initializer.append(numpy_helper.from_array(np.array(gain, np.float32), "depth/gain"))
-    body.node.append(helper.make_node("Mul", ["depth/unscaled", "depth/gain"], ["depth"]))
 
 
 def _coarse(depth: np.ndarray) -> np.ndarray:

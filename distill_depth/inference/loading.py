@@ -8,6 +8,7 @@ from distill_depth.errors import UserError, not_installed
 from distill_depth.inference.backends.exported import CALIBRATED, ExportedPredictor
 from distill_depth.inference.predictor import Predictor
 from distill_depth.io.folders import PathLike
+from distill_depth.runs import BEST
 
 if TYPE_CHECKING:
     from distill_depth.models.checkpoint import Checkpoint
@@ -36,7 +37,7 @@ def load(
     if (
         name
         and (calibrated := Path(name, CALIBRATED).expanduser()).is_file()
-        and not calibrated.with_name("best.safetensors").exists()
+        and not calibrated.with_name(BEST).exists()
     ):
         name = str(calibrated)
     if name and is_export(name):

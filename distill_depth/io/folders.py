@@ -20,6 +20,14 @@ _DIGITS = re.compile(r"(?<!\d\.)(?<!\d)\d+")
 MAX_TEXT_BYTES = 2**31
 
 
+def file_end(suffix: str) -> re.Pattern[str]:
+    """Finds the end of a file's name in a row, given a pattern for its suffix.
+
+    Names may hold spaces and commas, so what follows one, group 1, tells how cells are separated.
+    """
+    return re.compile(rf"(?:{suffix})[\"']?(?:[^\S\t]*([,;\t|])|\s|$)", re.IGNORECASE)
+
+
 def is_stray(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _STRAYS
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from distill_depth.errors import UserError
-from distill_depth.io.folders import read_text
+from distill_depth.io.folders import file_end, read_text
 from distill_depth.io.pictures import PICTURE_SUFFIXES
 
 MOST_POINTS = 100_000
@@ -18,9 +18,7 @@ _COLUMNS = {
     "metres": r"met(re|er)|depth|dist|range|\b(z|m|cm|mm)\b",
 }
 _UNITS = {r"\bmm\b|millim": 1e-3, r"\bcm\b|centim": 1e-2, r"\b(ft|feet)\b": 0.3048, r"inch": 0.0254}
-_FILE_END = re.compile(
-    rf"""({"|".join(map(re.escape, PICTURE_SUFFIXES))})["']?(?:[^\S\t]*([,;\t|])|\s|$)""", re.I
-)
+_FILE_END = file_end("|".join(map(re.escape, PICTURE_SUFFIXES)))
 
 
 class TapePoint(NamedTuple):
@@ -42,7 +40,7 @@ def read_points(path: Path) -> list[TapePoint]:
     if (first := next((at for at, end in enumerate(ends) if end), None)) is None:
         raise UserError(f"{path} names no picture. Each row is: picture, x, y, metres.")
     row = lines[first][1]
-    separator = ends[first][2] or next((mark for mark in "\t;|," if mark in row), " ")  # type: ignore[index]
+    separator = ends[first][1] or next((mark for mark in "\t;|," if mark in row), " ")  # type: ignore[index]
 
     def cells(line: str) -> list[str]:
         return [

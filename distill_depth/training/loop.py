@@ -45,6 +45,8 @@ REMEMBERED_FRAMES = 200
 DIVERGED_STEPS = 20
 CHOSEN_BY = "rmse_log"
 """The validation metric that picks the kept weights; it is steadier than δ1 on a few frames."""
+# The share by which that metric differs on one frame between equally good weights.
+_FRAME_NOISE = 0.15
 # For drawing the pictures and leaving, after the last validation of a timed run.
 _CLOSING_SECONDS = 4.0
 
@@ -53,7 +55,6 @@ class Trainer:
     def __init__(self, plan: Plan, context: RunContext, tracker: Tracker) -> None:
         self.plan, self.recipe, self.tracker = plan, plan.task.recipe, tracker
         self.run, self.cluster, self.clock, *_ = context
-        plan.task.focal = plan.card.focal
         self.stepper = Stepper(plan.task, self.cluster)
         network = self.stepper.ema
         self.predictor = NetworkPredictor(network, plan.card, optimise=False)
@@ -180,12 +181,18 @@ class Trainer:
         self._validation_seconds = time.monotonic() - began
 
     def _is_best(self, scores: Mapping[str, float]) -> bool:
-        """Near copies reward overfitting, so they choose nothing but to keep a better start."""
-        rival = self.best.get(CHOSEN_BY)
-        if scores["same_recording"] and self.step:
-            start = (row.get(f"val/{CHOSEN_BY}") for row in self.run.history() if not row["step"])
-            rival = next(start, None)
-        return rival is None or scores[CHOSEN_BY] <= rival
+        """Later weights win unless they lose to the start, or to others by more than noise.
+
+        Near copies reward overfitting, so on them only the start counts.
+        """
+        name, own = f"val/{CHOSEN_BY}", scores[CHOSEN_BY]
+        earlier = {row["step"]: row[name] for row in self.run.history() if name in row}
+        if self.step and not own <= earlier.get(0, math.inf):
+            return not self.best
+        noise = _FRAME_NOISE / math.sqrt(scores["images"])
+        return bool(scores["same_recording"]) or own <= min(earlier.values(), default=own) * (
+            1 + noise
+        )
 
     def _card(self, scores: Mapping[str, float]) -> ModelCard:
         return self.plan.card.model_copy(

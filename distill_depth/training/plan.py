@@ -74,6 +74,9 @@ class Plan:
     also_seen: Sequence[Frame] = ()
     """Pictures that it learns from besides the data set's."""
 
+    def __post_init__(self) -> None:
+        self.task.focal = self.card.focal
+
 
 class RunContext(NamedTuple):
     """Where and for how long a run takes place, and what its record starts with."""

@@ -15,9 +15,12 @@ from distill_depth.models.optimising import shallow_copy
 from distill_depth.training.batches import Batch
 from distill_depth.training.cuda_graph import CudaGraph
 from distill_depth.training.distributed import Cluster
+from distill_depth.training.muon import Muon, is_matrix
 from distill_depth.training.task import Objective, Position, Task
 
 _PRECISIONS = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
+# With momentum, Adam's steps are about this share of its rate, so one rate suits both.
+_MUON_RATE = 0.25
 
 
 class Stepper:
@@ -42,6 +45,8 @@ class Stepper:
         suited = task.network.encoder.rate if task.network.encoder.has_learnt else 1.0
         rate = suited if self.config.encoder_rate == "auto" else self.config.encoder_rate
         self.optimiser = _optimiser(self._weights, self.config, rate)
+        matrices = {n: w for n, w in self._weights.items() if _by_muon(n, w, self.config)}
+        self.muon = Muon(matrices, self.config.momentum)
         self.amp = _PRECISIONS.get(recipe.precision, autocast_dtype(device))
         self.scaler = torch.GradScaler(device.type, enabled=self.amp == torch.float16)
         self.skipped = torch.zeros((), device=device)
@@ -92,6 +97,7 @@ class Stepper:
         bad = ~(norm.isfinite() & self._statistics.isfinite().all())
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * rate_factor(config, position)
+        self.muon.redirect(torch.where(bad, 0, (config.clip / norm).clamp_max(1)))
         if self.scaler.is_enabled():
             nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
             self.scaler.step(optimiser)
@@ -119,6 +125,7 @@ class Stepper:
         state = {"skipped": self.skipped, "statistics": statistics}
         if scaler := self.scaler.state_dict():
             state["scaler"] = torch.tensor([scaler["scale"], scaler["_growth_tracker"]])
+        state |= {f"muon/{name}": values for name, values in self.muon.momenta.items()}
         for name, weight in self._weights.items():
             state[f"weights/{name}"] = weight
             for moment, values in self.optimiser.state.get(weight, {}).items():
@@ -137,6 +144,8 @@ class Stepper:
             scale, growth = tensors["scaler"].tolist()
             state = {"scale": scale, "_growth_tracker": int(growth)}
             self.scaler.load_state_dict(self.scaler.state_dict() | state)
+        for name, values in section(tensors, "muon/").items():
+            self.muon.momenta[name].copy_(values)
         for name, weight in self._weights.items():
             # Runs of 0.2.1 may have frozen it, or have adapters of another width.
             stored = tensors.get(f"weights/{name}")
@@ -165,17 +174,23 @@ def _gather(buffers: Sequence[Tensor]) -> Tensor:
     return flat
 
 
+def _by_muon(name: str, weight: Tensor, config: OptimiserConfig) -> bool:
+    return config.name == "muon" and is_matrix(name, weight)
+
+
 def _optimiser(
     weights: Mapping[str, nn.Parameter], config: OptimiserConfig, encoder_rate: float
 ) -> torch.optim.Optimizer:
-    groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+    groups: dict[tuple[float, float, float], list[nn.Parameter]] = {}
     for name, weight in weights.items():
         rate = encoder_rate if name.startswith("network.encoder.") else 1
-        decay = config.weight_decay if weight.ndim > 1 else 0
-        groups.setdefault((rate * config.learning_rate, decay), []).append(weight)
+        decay, momentum = config.weight_decay if weight.ndim > 1 else 0, config.momentum
+        if _by_muon(name, weight, config):  # Adam sets only the size of its step
+            rate, decay, momentum = rate * _MUON_RATE, decay / _MUON_RATE, 0.0
+        groups.setdefault((rate * config.learning_rate, decay, momentum), []).append(weight)
     settings = [
-        {"params": members, "peak": peak, "weight_decay": decay}
-        for (peak, decay), members in groups.items()
+        {"params": members, "peak": peak, "weight_decay": decay, "betas": (momentum, config.beta2)}
+        for (peak, decay, momentum), members in groups.items()
     ]
     if config.name == "sgd":
         # Fused SGD wants a momentum for all weights or none, but terms start at different steps.
@@ -183,5 +198,5 @@ def _optimiser(
         for weight in weights.values() if config.momentum else ():
             optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         return optimiser
-    kind = torch.optim.AdamW if config.name == "adamw" else torch.optim.Adam
-    return kind(settings, betas=(config.momentum, config.beta2), fused=True)
+    kind = torch.optim.Adam if config.name == "adam" else torch.optim.AdamW
+    return kind(settings, fused=True)

@@ -22,12 +22,12 @@ from distill_depth.progress import say
 from distill_depth.runs import Run
 from distill_depth.workflows.train import Options, train_student, train_teacher
 
-BASE, RECIPE = "hf:Intel/zoedepth-nyu-kitti", "tiny"
+BASE, RECIPE = "hf:Intel/zoedepth-nyu-kitti", "recording"
 CPU_MINUTES, GPU_MINUTES = 60, 10
 RECORD = "fit.json"
 # Shares of the budget. A teacher with a base has little to learn, and mostly ends sooner.
 _TEACHER_SHARE, _OWN_TEACHER_SHARE = 0.1, 0.25
-_CLOSING_SHARE, _CLOSING_MINUTES = 0.03, 0.6
+_CLOSING_SHARE, _CLOSING_MINUTES = 0.01, 0.6
 
 
 def fit(
@@ -88,8 +88,10 @@ def fit(
         if counted
         else {"minutes": settings["student"]}
     )
+    # A run that has begun keeps its own recipe, which the shipped one may have left behind.
+    has_recipe = options.get("init") or Run(folder / "student").has_weights
     options |= {
-        "recipe": options.get("recipe") or (None if options.get("init") else RECIPE),
+        "recipe": options.get("recipe") or (None if has_recipe else RECIPE),
         "started": None,
         "resume": True,
     }

@@ -33,8 +33,8 @@ from distill_depth.training.seeding import own_generators
 from distill_depth.training.task import check_terms
 from distill_depth.workflows.migration import resume_as_begun
 
-# A control takes a little less time than its student, so this leaves it enough.
-_STUDENT_TIME_SHARE = 0.48
+# A control's steps take no longer than its student's, so this leaves it enough.
+_STUDENT_TIME_SHARE = 0.5
 
 
 class Options(TypedDict, total=False):

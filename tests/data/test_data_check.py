@@ -153,3 +153,8 @@ def test_all_problems_are_listed_at_once(tmp_path):
     result = CliRunner().invoke(app, ["check", str(tmp_path), *options])
     assert "train: 5 frames, 1 unreadable" in result.stdout
     assert all(part in str(result.exception) for part in expected)
+
+
+def test_a_refusal_is_a_problem_in_the_json(tmp_path):
+    result = CliRunner().invoke(app, ["check", str(tmp_path / "absent"), "--json"])
+    assert result.exit_code and "does not exist" in json.loads(result.stdout)["problems"][0]

@@ -51,6 +51,15 @@ def test_it_ends_with_a_fair_comparison_and_an_export(fitted):
         dd.fit(fitted.data, fitted.data, **SETTINGS)
 
 
+def test_it_resumes_though_its_default_recipe_has_changed(fitted):
+    settings = {name: value for name, value in SETTINGS.items() if name != "recipe"}
+    control = fitted.student.control
+    control.update(finished=False)
+    photos = fitted.data.parent / "photos"
+    dd.fit(fitted.data, fitted.out, unlabelled=photos, resume=True, **settings)
+    assert control.record["finished"] and control.recipe.model.encoder == "micro"
+
+
 def test_the_export_estimates_as_its_checkpoint_does(fitted):
     ours, theirs = (dd.load(model).estimate(RGB) for model in (fitted.export, fitted.student))
     np.testing.assert_allclose(ours[:3], theirs[:3], rtol=2e-3)

@@ -34,10 +34,14 @@ def train(kind, data, teacher, photos, out, cache):
     torch.set_num_threads(1)
     settings = ["checkpoint_seconds=0.05", "validations=4", "batch_size=2", "model.dropout=0.1"]
     common = {"steps": STEPS, "resume": True, "device": "cpu"}
-    if kind == "teacher":
+    if kind == "fit":
+        options = quick(*settings, **common | {"steps": 30})
+        dd.fit(data, out, unlabelled=photos, base="none", teacher_recipe=teacher, **options)
+    elif kind == "teacher":
         dd.train_teacher(data, out, **quick(*settings, recipe="micro-teacher", **common))
     elif kind == "student":
         settings += ["distil.hints.representation={start: 40, weight: balanced}"]
+        settings += ["optimiser.name=muon"]
         dd.train_student(
             data, out, teacher=teacher, unlabelled=photos, **quick(*settings, **common)
         )
@@ -82,6 +86,26 @@ def test_ten_kills_change_no_bit(kind, rooms, teacher, plain_photos, tmp_path):
         assert same_weights(tmp_path / "whole", broken, name)
     steps = [[row["step"] for row in Run(out).history()] for out in (tmp_path / "whole", broken)]
     assert steps[0] == steps[1]
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_fit_resumes_after_a_kill_in_each_stage(rooms, plain_photos, tmp_path):
+    recipe, out = tmp_path / "teacher.yaml", tmp_path / "broken"
+    recipe.write_text("extends: micro-teacher\nsteps: 40\ncheckpoint_seconds: 0.05\n")
+    inputs = "fit", rooms, recipe, plain_photos
+    start(*inputs, tmp_path / "whole", tmp_path / "cache-whole").join()
+    runs = ["teacher", "student", "student-control"]
+    for sign in ["fit.json", *(f"{run}/last.safetensors" for run in runs), "report.html"]:
+        process = start(*inputs, out, tmp_path / "cache")
+        while process.is_alive() and not (out / sign).exists():
+            time.sleep(0.005)
+        process.kill()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
+    assert not (out / "student.onnx").exists()
+    start(*inputs, out, tmp_path / "cache").join()
+    assert all(same_weights(tmp_path / "whole" / run, out / run) for run in runs)
+    assert dd.load(out / "student.onnx").card.step > 0
 
 
 @pytest.mark.usefixtures("on_cpu")

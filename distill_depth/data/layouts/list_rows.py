@@ -10,13 +10,12 @@ from typing import NamedTuple
 from distill_depth.data.layouts.names import split_named
 from distill_depth.errors import UserError
 from distill_depth.io.depth_files import DEPTH_SUFFIXES
-from distill_depth.io.folders import read_text
+from distill_depth.io.folders import file_end, read_text
 from distill_depth.io.pictures import PICTURE_SUFFIXES
 
 _SUFFIXES = (*PICTURE_SUFFIXES, *DEPTH_SUFFIXES, ".bin")
 _SUFFIX = "(?:" + "|".join(map(re.escape, _SUFFIXES)) + ")"
-# Names may hold spaces and commas, so what follows a file's suffix tells how cells are separated.
-FILE_END = re.compile(rf"{_SUFFIX}[\"']?(?:[^\S\t]*([,;\t|])|\s|$)", re.IGNORECASE)
+FILE_END = file_end(_SUFFIX)
 _SPACED_CELL = re.compile(
     rf"""\s*(?:"([^"]*)"|(\d+\.\d+|None)(?!\S)|(\S.{{0,4096}}?{_SUFFIX})(?!\S)|(\S+))""",
     re.IGNORECASE,

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import cv2
 import numpy as np
@@ -19,6 +19,9 @@ from distill_depth.errors import UserError
 from distill_depth.inference.backends.runtimes import open_session
 from distill_depth.inference.predictor import Named, Predictor
 from distill_depth.io.outputs import write_file
+
+if TYPE_CHECKING:
+    import onnx
 
 METADATA_KEY, MEMORY_KEY = "distill_depth", "distill_depth_memory"
 CALIBRATED = "model.onnx"
@@ -63,6 +66,20 @@ class ExportNotes(BaseModel):
         return properties
 
 
+def scale_depth(graph: "onnx.GraphProto", factor: float, is_log: bool = False) -> None:
+    """Multiply the metres that a graph gives, and nothing that it derives from them."""
+    import onnx
+
+    before = f"depth/{len(graph.node)}"
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [before if name == "depth" else name for name in names]
+    kind, value = ("Add", math.log(factor)) if is_log else ("Mul", factor)
+    constant = onnx.numpy_helper.from_array(np.array(value, np.float32), f"{before}/scale")
+    graph.initializer.append(constant)
+    graph.node.append(onnx.helper.make_node(kind, [before, constant.name], ["depth"]))
+
+
 class ExportedPredictor(Predictor):
     """The file serves one aspect, so other pictures are padded or covered by several windows."""
 
@@ -91,15 +108,7 @@ class ExportedPredictor(Predictor):
         import onnx
 
         model = onnx.load_model_from_string(self.path.read_bytes())
-        graph, before = model.graph, f"depth/{len(model.graph.node)}"
-        for node in graph.node:
-            for names in (node.input, node.output):
-                names[:] = [before if name == "depth" else name for name in names]
-        kind, value = ("Add", math.log(factor)) if self.notes.bare else ("Mul", factor)
-        graph.initializer.append(
-            onnx.numpy_helper.from_array(np.array(value, np.float32), f"{before}/scale")
-        )
-        graph.node.append(onnx.helper.make_node(kind, [before, f"{before}/scale"], ["depth"]))
+        scale_depth(model.graph, factor, self.notes.bare)
         onnx.helper.set_model_props(
             model, self.notes.model_copy(update={"card": card}).properties()
         )
