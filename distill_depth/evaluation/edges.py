@@ -6,6 +6,7 @@ import numpy as np
 EDGE_METRICS = ("edge_contrast", "boundary_f1")
 WIDTH, GAP, STEP, FEWEST_PAIRS = 320, 8, 1.3, 50
 _RATIOS = np.linspace(1.05, 1.25, 10)
+_LIMITS = np.log(_RATIOS)
 
 
 def edge_metrics(prediction: np.ndarray, truth: np.ndarray, share: float = 1) -> dict[str, float]:
@@ -26,9 +27,9 @@ def edge_metrics(prediction: np.ndarray, truth: np.ndarray, share: float = 1) ->
     # Boundary F1, after Depth Pro (Bochkovskii et al., 2024).
     counts = []
     for predicted, measured in zip(_steps(own, 1), _steps(true, 1), strict=True):
-        known = np.isfinite(measured)
+        steps = np.isfinite(measured) & (np.maximum(abs(predicted), abs(measured)) > _LIMITS[0])
         for sign in (1, -1):
-            mine, theirs = sign * predicted[known], sign * measured[known]
+            mine, theirs = sign * predicted[steps], sign * measured[steps]
             counts.append([_above(each) for each in (np.minimum(mine, theirs), mine, theirs)])
     both, claimed, real = np.moveaxis(np.array(counts), 1, 0)
     if real.any():
@@ -43,5 +44,4 @@ def _steps(values: np.ndarray, gap: int) -> list[np.ndarray]:
 
 
 def _above(steps: np.ndarray) -> np.ndarray:
-    limits = np.log(_RATIOS)
-    return (steps[steps > limits[0], None] > limits).sum(0)
+    return len(steps) - np.searchsorted(np.sort(steps), _LIMITS, "right")

@@ -137,7 +137,10 @@ def plot(panels: Mapping[str, Lines]) -> Figure:
     """Panels side by side, each with its named lines against steps."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4.2 * len(panels), 3.3), dpi=100, layout="tight")
+    figure = Figure(figsize=(4.2 * len(panels), 3.3), dpi=100)
+    # Fixed margins, since finding them takes a second drawing.
+    side = 0.17 / len(panels)
+    figure.subplots_adjust(side, 0.15, 1 - side / 2, 0.85, wspace=0.25)
     every_axes = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (title, lines) in zip(every_axes, panels.items(), strict=True):
         drawn = [

@@ -173,11 +173,18 @@ def _score_map(
 ) -> FrameScore:
     """Of the protocol's crop from maps of the `whole` size. A truth of 0 is not scored."""
     prediction, valid = prediction.clip(rules.min_depth, min(rules.max_depth, FARTHEST)), truth > 0
-    score = _score(name, prediction[valid], truth[valid], bands)
+    own, true = prediction[valid], truth[valid]
+    score = _score(name, own, true, bands)
     _, _, left, right = rules.window(*whole)
     score.metrics.update(edge_metrics(prediction, truth, (right - left) / whole[1]))
-    own, true = (float(np.percentile(each[valid], 1)) for each in (prediction, truth))
-    return score._replace(nearest=(own, true))
+    return score._replace(nearest=(_first_percentile(own), _first_percentile(true)))
+
+
+def _first_percentile(values: np.ndarray) -> float:
+    """NumPy's own asks for several ranks at once, which loses its vectorised partition."""
+    rank = (len(values) - 1) / 100
+    lowest = np.sort(np.partition(values, math.ceil(rank))[: math.ceil(rank) + 1])
+    return float(np.interp(rank, np.arange(len(lowest)), lowest))
 
 
 def _score(

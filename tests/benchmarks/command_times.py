@@ -25,10 +25,14 @@ import distill_depth as dd
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.io.pictures import write_picture
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from recordings import write_bag
+
 COUNTS = (20, 200)
 # For each command: its words, and the same as a call. {d} is the data and {o} a new folder.
 COMMANDS = {
     "data check": ("{d} --sheet {o}.jpg", lambda d, o: dd.check_data(d, sheet=f"{o}.jpg")),
+    "data prepare": ("{d}.bag --out {o}", lambda d, o: dd.prepare_data(f"{d}.bag", o)),
     "train-teacher": (
         "--data {d} --out {o} --recipe micro-teacher --epochs 1",
         lambda d, o: dd.train_teacher(d, o, recipe="micro-teacher", epochs=1),
@@ -41,6 +45,13 @@ COMMANDS = {
         "--teacher teacher --data {d} --out {o} --new-images {d}/rgb --epochs 1",
         lambda d, o: dd.adapt("teacher", d, o, new_images=f"{d}/rgb", epochs=1),
     ),
+    "fit": (
+        "--data {d} --out {o} --base none --teacher-recipe quick.yaml --recipe micro --epochs 1",
+        lambda d, o: dd.fit(
+            d, o, base="none", teacher_recipe="quick.yaml", recipe="micro", epochs=1
+        ),
+    ),
+    "calibrate": ("tiny --data {d} --out {o}", lambda d, o: dd.calibrate("tiny", o, data=d)),
     "label": ("tiny {d}/rgb --out {o}", lambda d, o: dd.label("tiny", [f"{d}/rgb"], out=o)),
     "evaluate": (
         "tiny --data {d} --split all",
@@ -60,6 +71,7 @@ COMMANDS = {
 FIXED = {
     "export": ("tiny --out {o}.onnx", lambda d, o: dd.export("tiny", f"{o}.onnx")),
     "benchmark": ("tiny.onnx", lambda d, o: dd.benchmark("tiny.onnx")),
+    "data cache": ("", lambda d, o: dd.data_cache()),
     "list": ("recipes", lambda d, o: dd.list_names("recipes")),
     "--help": ("", None),
 }
@@ -70,8 +82,11 @@ def prepare():
         for kind in ("rgb", "depth"):
             Path(str(count), kind).mkdir(parents=True)
         Path(str(count), "dataset.yaml").write_text("depth_scale: 1000\n")
-    for number in range(max(COUNTS)):
-        rgb, depth, _ = render_room(3 * number, (480, 640))
+    frames = [render_room(3 * number, (480, 640))[:2] for number in range(max(COUNTS))]
+    for count in COUNTS:
+        write_bag(Path(str(count)), "ros1", frames[:count], 512)
+    Path("quick.yaml").write_text("extends: micro-teacher\nepochs: 1\n")
+    for number, (rgb, depth) in enumerate(frames):
         for count in (count for count in COUNTS if number < count):
             write_picture(Path(f"{count}/rgb/{number:03d}.jpg"), rgb)
             write_picture(Path(f"{count}/depth/{number:03d}.png"), (depth * 1000).astype(np.uint16))
