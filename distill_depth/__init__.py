@@ -6,7 +6,7 @@ import lazy_loader
 
 from distill_depth.errors import not_installed
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # These libraries report usage by default and read the switch when they are imported.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

@@ -19,10 +19,11 @@ class Scale(NamedTuple):
     """The ends of its 95% interval."""
 
 
-def fit_scale(ratios: Sequence[np.ndarray]) -> Scale:
+def fit_scale(ratios: Sequence[np.ndarray], in_order: bool = False) -> Scale:
     """From the true over the predicted depths, in one array for each picture or stretch of video.
 
-    A picture's points share most of their error, so each array counts once.
+    A picture's points share most of their error, so each array counts once. Those `in_order` of
+    filming count less, by as much as each errs like the one before.
     """
     if len(ratios) < FEWEST_PICTURES:
         raise UserError(
@@ -33,8 +34,9 @@ def fit_scale(ratios: Sequence[np.ndarray]) -> Scale:
     # A slip of the tape, or a point beside an edge, counts as no more than a large error.
     reach = max(3.7 * np.median(np.abs(logs - np.median(logs))), 0.3)
     logs = logs.clip(np.median(logs) - reach, np.median(logs) + reach)
-    t = np.interp(-1 / (len(logs) - 1), [-1 / freedom for freedom in _T], list(_T.values()))
-    half = t * logs.std(ddof=1) / np.sqrt(len(logs))
+    count = _independent_count(logs) if in_order else len(logs)
+    t = np.interp(-1 / (count - 1), [-1 / freedom for freedom in _T], list(_T.values()))
+    half = t * logs.std(ddof=1) / np.sqrt(count)
     scale = Scale(*np.exp(logs.mean() + np.array([0, -half, half])).tolist())
     if half > WIDEST:
         raise UserError(
@@ -42,3 +44,11 @@ def fit_scale(ratios: Sequence[np.ndarray]) -> Scale:
             f"{scale.high:.2f}. Measure in more pictures, on flat surfaces away from edges."
         )
     return scale
+
+
+def _independent_count(series: np.ndarray) -> float:
+    """The effective sample size of a first-order autoregression."""
+    offsets, count = series - series.mean(), len(series)
+    seen = offsets[1:] @ offsets[:-1] / (offsets @ offsets or 1)
+    carried = np.clip(seen + (1 + 3 * seen) / count, 0, 1)  # a short series understates it
+    return float(max(count * (1 - carried) / (1 + carried), FEWEST_PICTURES))

@@ -94,7 +94,8 @@ def calibrate(
     lens = float(depth_factor(focal, source.card.focal))
     predictor = copy.copy(source)
     predictor.card = source.card.model_copy(update={"focal": focal or source.card.focal})
-    scale = fit_scale([each / lens for each in _frame_ratios(predictor, frames)])
+    ratios = [each / lens for each in _frame_ratios(predictor, frames)]
+    scale = fit_scale(ratios, in_order=dataset is not None)
     whole, card = scale.factor * lens, predictor.card
     changes: dict[str, Any] = {
         "depth_range": card.depth_range and tuple(end * whole for end in card.depth_range),

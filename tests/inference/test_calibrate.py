@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import distill_depth as dd
 from distill_depth.data.synthetic.rooms import render_room
@@ -71,3 +72,15 @@ def test_it_declines_when_the_points_cannot_tell(ratios):
 def test_tape_files_are_read_as_people_save_them(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text.encode())
     assert [p[:4] for p in read_points(tmp_path / "t.csv")] == [(tmp_path / "a b.jpg", 10, 20, 1.5)]
+
+
+def test_the_interval_holds_where_each_frame_errs_like_the_one_before():
+    random = np.random.default_rng(0)
+    drifts = lfilter([1], [1, -0.8], random.normal(0, 0.02, (400, 90)))[:, 50:, None]
+    held = {
+        in_order: np.mean(
+            [f.low < 1 < f.high for f in (fit_scale(np.exp(d), in_order) for d in drifts)]
+        )
+        for in_order in (False, True)
+    }
+    assert held[False] < 0.6 and held[True] > 0.88

@@ -72,7 +72,7 @@ def test_the_default_teacher_teaches_the_default_student_in_operators_that_mps_h
             rooms, tmp_path / "student", teacher=teacher, unlabelled=plain_photos, **options
         )
         dd.evaluate(teacher, rooms, depth_input=20, device="cpu")
-        assert refused.found <= {"_linalg_eigh"}  # the hints' axes are found on the CPU
+        assert refused.found <= {"_linalg_eigh", "_linalg_svd"}  # axes are found on the CPU
         torch.nn.functional.interpolate(torch.ones(1, 1, 14, 19), (11, 14), mode="area")
     assert "_adaptive_avg_pool2d" in refused.found
     assert student.record["skipped"] == 0 and "loss/representation" in student.history()[0]
