@@ -41,6 +41,7 @@ _PAIRED_SETTINGS = {
     "augment",
     "optimiser",
     "batch_size",
+    "fixed_norms",
     "accumulate",
 }
 _DIGESTS = {"split": "the data or its split differs", "init_digest": "the starting weights differ"}

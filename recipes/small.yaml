@@ -22,9 +22,11 @@ augment:
   roll: 5
   turn: 3
   dolly: 0.4
+  blur: 0.3
   windows: [[1, 1], [0.75, 1], [1, 1], [0.67, 0.67]]
   jitter: 0.4
 optimiser: {name: muon, learning_rate: 0.004, weight_decay: 0.1}
 batch_size: 16
+fixed_norms: 0.25
 validations: 4
 steps: 4000

@@ -129,6 +129,8 @@ class AugmentConfig(Settings):
     """Greatest step back or forward, as a share of the picture's typical depth."""
     windows: Annotated[tuple[tuple[Window, Window], ...], Field(min_length=1)] = ((1.0, 1.0),)
     """Shares of the input's height and width. Each step takes the next, as other cameras would."""
+    blur: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Undo the blur that zooming adds, then add a random one of up to this variance in pixels²."""
     jitter: Annotated[float, Field(ge=0, lt=1)] = 0.3
     """Greatest relative change of brightness, contrast and saturation."""
     tint: Annotated[float, Field(ge=0, lt=1)] = 0.1
@@ -210,6 +212,8 @@ class Recipe(Settings):
     optimiser: OptimiserConfig = OptimiserConfig()
     batch_size: Annotated[int, Field(ge=2, le=65536)] = 8
     """Pictures per process in one forward pass."""
+    fixed_norms: Annotated[float, Field(ge=0, lt=1)] = 0
+    """The last share of the run, in which batch norms use their running statistics."""
     accumulate: PositiveInt = 1
     """Forward passes per optimiser step."""
     steps: PositiveInt | None = None

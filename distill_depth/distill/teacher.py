@@ -1,10 +1,12 @@
 """Training a teacher: supervised, with its depth input thinned, on features that are cached."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from distill_depth.config.schema import Recipe
 from distill_depth.data.fingerprints import in_order_of_variety
-from distill_depth.data.frames import DataSet
+from distill_depth.data.frames import DataSet, spread
 from distill_depth.data.survey import survey
 from distill_depth.distill.base import fit_base, give_base
 from distill_depth.errors import UserError
@@ -64,6 +66,9 @@ def plan_teacher(
         )
         if len(table.rows) < len(frames):
             cluster.say(f"There is time for only {len(table.rows)} of {len(frames)} frames.")
+            # Validation pays for the same encoder, out of the same time.
+            val = spread(dataset.split("val"), max(len(table.rows) // 2, 2))
+            dataset = replace(dataset, splits={**dataset.splits, "val": val})
         task: Task = CachedViewsTask(network, recipe, dataset.relative)
     elif base is not None:
         raise UserError("--base needs cached views: fixed files, and augment.views of 1 or more.")

@@ -58,12 +58,15 @@ class Stepper:
         self.cuda_graphs: dict[Sequence[int], CudaGraph] = defaultdict(CudaGraph)
         """One for each size of picture."""
         self._applying: object = None
+        self._norms_fixed = False
 
     def step(self, batches: Iterable[Batch], position: Position) -> dict[str, Tensor]:
         """Learn from the batches, and return the mean of each loss term."""
         before = self._statistics.clone()
         learn = partial(self._backpropagate, position)
         self.task.take_window(position.step)
+        if not self._norms_fixed and position.share > 1 - self.task.recipe.fixed_norms:
+            self._fix_norms()
         if self.replays:
             applying = [objective.applying(position) for objective in self._objectives]
             if applying != self._applying:
@@ -77,6 +80,13 @@ class Stepper:
             means = {name: means.get(name, 0) + part for name, part in learn(batch).items()}
         self._update(position, before)
         return means
+
+    def _fix_norms(self) -> None:
+        """A batch's own statistics hide the shift that its window's size makes, until inference."""
+        self._norms_fixed, self._applying = True, None
+        for layer in self.task.network.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
 
     def _backpropagate(self, position: Position, batch: Batch) -> dict[str, Tensor]:
         task, count = self.task, self.task.recipe.accumulate

@@ -16,6 +16,9 @@ from distill_depth.training.batches import IMAGE, Batch, Kind
 
 _USUAL_FOCAL = 0.8
 _DOLLY_GRID = (12, 16)
+# Variances of blur in square pixels: of a picture that was shrunk by area, as `predict` has it,
+# and what bilinear sampling adds to that.
+_SHRUNK_BLUR, _SAMPLING_BLUR = 0.15, 1 / 6
 
 
 def warp(
@@ -50,6 +53,9 @@ def warp(
             # Streaks at the border would tell the network that the view was changed.
             mirrored = places if config.turn is None else 1 - ((places + 1) % 4 - 2).abs()
             warped[each] = _sample(values, mirrored)
+            if each.kind is Kind.PICTURE and config.blur is not None:
+                enlarged = zoom * size[1] / (values.shape[3] * window[1])
+                warped[each] = _refocus(warped[each], enlarged, config.blur)
             continue
         # Blending depths would invent surfaces across edges and into holes.
         values = F.grid_sample(values, places, "nearest", align_corners=False)
@@ -109,6 +115,18 @@ def _sample(values: Tensor, places: Tensor) -> Tensor:
     sides = zip(places.unbind(3), values.shape[:1:-1], strict=True)
     inside = torch.stack([at.clamp(1 / n - 1, 1 - 1 / n) for at, n in sides], 3)
     return F.grid_sample(values, inside, align_corners=False)
+
+
+def _refocus(image: Tensor, enlarged: Tensor, most: float) -> Tensor:
+    """Give each picture a blur that says nothing of its zoom, lest depth be read off it."""
+    own = (_SHRUNK_BLUR + _SAMPLING_BLUR) * enlarged.square()
+    wanted = _SHRUNK_BLUR + most * (1.5 * torch.rand_like(enlarged) - 0.5)
+    side = ((wanted - own) / 2).clamp(-0.4, 0.25)
+    for axis in (2, 3):  # the kernel (side, 1 - 2 side, side) adds a variance of 2 side
+        steps = image.diff(dim=axis).mul_(side)
+        image.narrow(axis, 0, steps.shape[axis]).add_(steps)
+        image.narrow(axis, 1, steps.shape[axis]).sub_(steps)
+    return image.clamp_(0, 1)
 
 
 def _draw_dolly(batch: Batch, most: float) -> tuple[Tensor, Tensor]:

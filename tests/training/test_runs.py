@@ -5,11 +5,13 @@ import random
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 
 import cv2
 import numpy as np
 import pytest
 import torch
+from published_models import save_model
 from training_helpers import SIZE, quick, same_weights, write_rooms
 
 import distill_depth as dd
@@ -18,7 +20,9 @@ from distill_depth.data.survey import survey
 from distill_depth.data.synthetic.rooms import render_room
 from distill_depth.models.checkpoint import load_checkpoint
 from distill_depth.models.encoders.scratch import MicroEncoder
+from distill_depth.training import loop
 from distill_depth.training.plan import build_network
+from distill_depth.training.step import Stepper
 from distill_depth.training.task import Objective, Position
 
 
@@ -259,3 +263,34 @@ def test_a_network_in_memory_scores_as_its_checkpoint_does_and_stays_in_training
         scores = dd.evaluate(model, rooms)
         assert scores["rmse"] == pytest.approx(dd.evaluate(teacher, rooms)["rmse"], rel=0.02)
     assert checkpoint.network.training
+
+
+def test_fixed_norms_keep_their_statistics_while_the_weights_go_on(rooms, tmp_path, monkeypatch):
+    seen, step = [], Stepper.step
+
+    def noting(self, batches, position):
+        terms = step(self, batches, position)
+        norm = self.task.network.decoder.blocks[0].branch[1]
+        seen.append((norm.running_mean.clone(), norm.weight.detach().clone()))
+        return terms
+
+    monkeypatch.setattr(Stepper, "step", noting)
+    dd.train_student(rooms, tmp_path / "run", **quick("fixed_norms=0.45", steps=10))
+    moved = [[not a.equal(b) for a, b in zip(*pair, strict=True)] for pair in pairwise(seen)]
+    assert moved == [[True, True]] * 5 + [[False, True]] * 4
+
+
+@pytest.mark.parametrize(("last", "kept"), [(0.21, 6), (0.22, 3)])
+def test_later_weights_lose_only_by_more_than_noise(last, kept, rooms, tmp_path, monkeypatch):
+    # On five frames, noise is 0.15 / √5, or 6.7%.
+    errors, summarise = iter([0.2, last]), loop.summarise
+    monkeypatch.setattr(loop, "summarise", lambda s: summarise(s) | {"rmse_log": next(errors)})
+    run = dd.train_student(rooms, tmp_path / "run", **quick("validations=2"))
+    assert (run.best["images"], run.best["step"]) == (5, kept)
+
+
+def test_a_teacher_out_of_time_validates_on_fewer_frames(rooms, tmp_path, monkeypatch):
+    monkeypatch.setenv("DISTILL_DEPTH_CACHE", str(tmp_path / "cache"))
+    save_model(base := tmp_path / "base", "metric")
+    run = dd.train_teacher(rooms, tmp_path / "run", base=f"hf:{base}", minutes=0.001)
+    assert run.best["images"] == 2

@@ -37,6 +37,21 @@ def test_a_moved_camera_keeps_the_distances_between_points(changes, window):
         )
 
 
+def test_sharpness_does_not_tell_the_zoom():
+    # Upright steps, far apart: the steepest slope across one says how sharp it is.
+    torch.manual_seed(0)
+    stripes = (torch.arange(1500) // 131 % 2 * 0.4 + 0.3).expand(64, 3, 8, -1)
+    stored = torch.nn.functional.adaptive_avg_pool2d(stripes, (24, 166))
+
+    def steepness(zoom, blur):
+        config = AugmentConfig(zoom=(zoom, zoom), roll=0, blur=blur)
+        slopes = warp({IMAGE: stored}, (18, 128), config)[IMAGE].diff(dim=3)
+        return float(slopes.square().sum() / slopes.abs().sum())
+
+    assert steepness(1.6, None) / steepness(1, None) < 0.8
+    assert steepness(1.6, 0.3) / steepness(1, 0.3) == pytest.approx(1, abs=0.1)
+
+
 def test_a_poster_on_a_flat_wall_gets_no_relief():
     sharpener = Sharpener(4, 4)
     sharpener.sides.weight.data.normal_()
