@@ -141,8 +141,8 @@ class Labeller:
 
         def take(indices: np.ndarray) -> Arrays:
             rows = targets.take(kept[np.where(indices < len(taught), indices, 0)])
-            for values in rows.values():
-                values[indices >= len(taught)] = 0
+            for name, values in rows.items():  # holes, from an unknown camera
+                values[indices >= len(taught)] = np.nan if name.endswith("/focal") else 0
             return pictures.take(indices) | rows
 
         return replace(pictures, maps=self._maps, take=take, finish=self._rescaled)

@@ -206,3 +206,12 @@ def test_new_images_that_match_nothing_or_twice_are_refused(rooms, teacher, plai
         shutil.copytree(rooms / "rgb", tmp_path / "new" / copy)
     with pytest.raises(dd.UserError, match=r"Both .* match the frame"):
         dd.adapt(teacher, rooms, tmp_path / "b", new_images=tmp_path / "new", steps=1)
+
+
+def test_frames_that_the_teacher_had_no_time_for_still_train(rooms, teacher, tmp_path, monkeypatch):
+    monkeypatch.setenv("DISTILL_DEPTH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("distill_depth.distill.labels.LABELLING_SHARE", 0)
+    options = quick("augment.dolly=0.4", at_most=10)
+    run = dd.train_student(rooms, tmp_path / "run", teacher=teacher, **options)
+    last = next(row for row in run.history() if "loss/embedding" in row)
+    assert run.record["skipped"] == 0 and np.isfinite(last["loss/embedding"])
