@@ -6,6 +6,7 @@ import pytest
 _scratch = tempfile.TemporaryDirectory(prefix="distill-depth-tests-", ignore_cleanup_errors=True)
 os.environ["DISTILL_DEPTH_CACHE"] = _scratch.name
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 os.environ["DISTILL_DEPTH_TRACKING"] = "off"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 

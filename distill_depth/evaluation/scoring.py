@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from distill_depth.data.cache.pictures import view_of
-from distill_depth.data.frames import DataSet, Frame, Sample
+from distill_depth.data.frames import DataSet, Frame, Sample, map_frames
 from distill_depth.data.likeness import signature
 from distill_depth.errors import UserError
 from distill_depth.evaluation.alignment import aligned, choose_alignment
@@ -40,6 +40,10 @@ class FrameScore(NamedTuple):
 class ReadFrame(NamedTuple):
     name: str
     sample: Sample
+
+
+def read_frames(frames: Sequence[Frame]) -> Iterator[ReadFrame]:
+    return map_frames(lambda frame: ReadFrame(frame.name, frame.read()), frames)
 
 
 def protocol_name(dataset: DataSet, asked: str | None = None) -> str:

@@ -21,7 +21,7 @@ from distill_depth.data.unlabelled import CamerasAround
 from distill_depth.errors import UserError
 from distill_depth.evaluation.intervals import interval_factor
 from distill_depth.evaluation.scale import fit_scale
-from distill_depth.evaluation.scoring import ReadFrame, predict_truth
+from distill_depth.evaluation.scoring import predict_truth, read_frames
 from distill_depth.inference.backends.exported import CALIBRATED, ExportedPredictor
 from distill_depth.inference.cameras import choose_camera, pinhole_sample
 from distill_depth.inference.loading import Model, load
@@ -121,7 +121,7 @@ def _measured_frames(dataset: DataSet, predictor: Predictor) -> list[Frame]:
 
 def _frame_ratios(predictor: Predictor, frames: Sequence[Frame]) -> Iterator[np.ndarray]:
     by_group = defaultdict(list)
-    predicted = predict_truth(predictor, (ReadFrame(frame.name, frame.read()) for frame in frames))
+    predicted = predict_truth(predictor, read_frames(frames))
     for group, ((_, sample), outputs) in zip(groups(frames), predicted, strict=True):
         if sample.depth is not None and (valid := sample.depth > 0).any():
             by_group[group].append(np.median(sample.depth[valid] / outputs["depth"][valid]))

@@ -82,7 +82,11 @@ def random_checkpoint(recipe, folder):
     config = settings.model.but(error_channels=CHANNELS * settings.intervals)
     network = DepthNetwork(config)
     card = ModelCard(
-        size=config.size, focal=0.8, depth_input=config.depth_input, depth_range=(0.5, 8)
+        size=config.size,
+        focal=0.8,
+        depth_input=config.depth_input,
+        depth_range=(0.5, 8),
+        interval=2.0 if settings.intervals else None,
     )
     for name, weight in network.named_parameters():
         # Residual branches and layer scales that start at zero would hide their layers.
