@@ -53,12 +53,12 @@ def benchmark(
             sources = dict.fromkeys(chosen, (os.fspath(model), device))
         else:
             sources = {"torch": (os.fspath(model), device)} if "torch" in chosen else {}
-            from distill_depth.exporting.export import export, why_not_exportable
+            if others := [runtime for runtime in chosen if runtime != "torch"]:
+                from distill_depth.exporting.export import export, why_not_exportable
 
-            others = [runtime for runtime in chosen if runtime != "torch"]
-            if others and (runtimes or not why_not_exportable(first)):
-                file = export(model, Path(scratch, "model.onnx"))["file"]
-                sources |= dict.fromkeys(others, (str(file), None))
+                if runtimes or not why_not_exportable(first):
+                    file = export(model, Path(scratch, "model.onnx"))["file"]
+                    sources |= dict.fromkeys(others, (str(file), None))
         frame = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
         depth = np.ones(size, np.float32) if first.card.depth_input == "required" else None
         predictors = {r: first if r == "torch" else load(*s, r) for r, s in sources.items()}

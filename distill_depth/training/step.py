@@ -107,7 +107,8 @@ class Stepper:
         bad = ~(norm.isfinite() & self._statistics.isfinite().all())
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * rate_factor(config, position)
-        self.muon.redirect(torch.where(bad, 0, (config.clip / norm).clamp_max(1)))
+        if self.muon.weights:
+            self.muon.redirect(torch.where(bad, 0, (config.clip / norm).clamp_max(1)))
         if self.scaler.is_enabled():
             nn.utils.clip_grads_with_norm_(self._weights.values(), config.clip, norm)
             self.scaler.step(optimiser)

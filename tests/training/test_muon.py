@@ -1,4 +1,4 @@
-"""Muon against a singular value decomposition, and inside a run."""
+"""Muon against a singular value decomposition."""
 
 import numpy as np
 import pytest
